@@ -29,6 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("device", choices=PEERS)
     add("--workloads", type=comma_separated, metavar="A,B", help="default: all")
     add("--peers", type=comma_separated, metavar="A,B", help="default: all; --peers= times Ferrule alone")
+    add("--programs", action="store_true", help="time the work that is not inference, against XLA")
     add("--small", action="store_true", help="use miniature models, to try the benchmark itself")
     add("--rounds", type=positive, default=7, help="turns that each contender takes (default: 7)")
     add("--memory", action=switch, default=True, help="measure peak memory, in further processes")
@@ -58,15 +59,16 @@ def choose(parser: argparse.ArgumentParser, kind: str, asked: list[str] | None, 
 def main() -> int:
     parser = make_parser()
     arguments, flags = parser.parse_known_args()
-    suite = "small" if arguments.small else arguments.device
+    suite = ("small" if arguments.small else arguments.device) + ("-programs" if arguments.programs else "")
     names = choose(parser, "workload", arguments.workloads or None, list(SUITES[suite]))
-    peers = choose(parser, "peer", arguments.peers, list(PEERS[arguments.device]))
+    known = [peer for peer in PEERS[arguments.device] if peer.startswith("xla") or not arguments.programs]
+    peers = choose(parser, "peer", arguments.peers, known)
     settings = Settings(arguments.device, suite, peers, arguments.rounds, ferrule_options(parser, flags))
     jobs = arguments.jobs or (len(os.sched_getaffinity(0)) if settings.gpu else 1)
     timeout = arguments.timeout or (60 if settings.gpu else 600)
 
     arguments.output.mkdir(parents=True, exist_ok=True)
-    stem: Path = arguments.output / arguments.device
+    stem: Path = arguments.output / suite.replace("small", arguments.device)
     results: list[Result] = []
 
     def save() -> None:

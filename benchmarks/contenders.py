@@ -13,7 +13,7 @@ from typing import Any
 
 import jax
 
-from benchmarks.problem import Problem
+from benchmarks.problem import Problem, ready
 
 # Keeps other processes off the device while it is held.
 Lock = Callable[[], contextlib.AbstractContextManager[None]]
@@ -48,7 +48,7 @@ def xla(problem: Problem, cudnn_attention: bool = False, options: dict[str, Any]
     compiled, seconds = timed(lambda: lowered.compile(options))
 
     def call(inputs: list[jax.Array]) -> Any:
-        return compiled(inputs, problem.weights).block_until_ready()
+        return ready(compiled(inputs, problem.weights))
 
     return Contender([functools.partial(call, inputs) for inputs in problem.input_sets], seconds)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from benchmarks import models_jax
+from benchmarks import models_jax, programs_jax
 from benchmarks.workloads import Argument, Workload
 
 # Each contender is called with this many sets of input buffers in rotation, and checked on the first few.
@@ -40,54 +40,69 @@ def draw(arguments: Sequence[Argument], dtype: Any) -> list[Array]:
     return [array.block_until_ready() for array in arrays]
 
 
+def ready[T](result: T) -> T:
+    for array in [result] if isinstance(result, Array) else jax.tree.leaves(result):
+        array.block_until_ready()
+    return result
+
+
 @jax.jit
-def relative_error(result: Array, reference: Array) -> Array:
-    return jnp.sqrt(jnp.square(result.astype(reference.dtype) - reference).sum() / jnp.square(reference).sum())
+def relative_error(results: list[Array], references: list[Array]) -> Array:
+    def square(arrays: Iterable[Array]) -> Array:
+        return jnp.stack([jnp.square(jnp.abs(array)).sum() for array in arrays]).sum()
+
+    return jnp.sqrt(square(a.astype(b.dtype) - b for a, b in zip(results, references)) / square(references))
 
 
 class Problem:
-    """The GPU works in bf16 against a reference in f32; the CPU in f32 against one in f64."""
+    """Work in bf16 has a reference in f32, and work in f32 has one in f64."""
 
     def __init__(self, workload: Workload, gpu: bool, input_sets: int = INPUT_SETS) -> None:
         self.workload, self.gpu = workload, gpu
-        arrays = iter(draw(workload.weights + input_sets * workload.inputs, jnp.bfloat16 if gpu else jnp.float32))
+        self.narrow = gpu and workload.neural
+        self.model = getattr(models_jax, workload.model, None) or getattr(programs_jax, workload.model)
+        dtype = jnp.bfloat16 if self.narrow else jnp.float32
+        arrays = iter(draw(workload.weights + input_sets * workload.inputs, dtype))
         self.weights = [next(arrays) for _ in workload.weights]
         self.input_sets = [[next(arrays) for _ in workload.inputs] for _ in range(input_sets)]
-        self.references: list[Array] = []
+        self.references: list[Any] = []
 
     @property
     def has_attention(self) -> bool:
-        return "attend" in inspect.signature(getattr(models_jax, self.workload.model)).parameters
+        return "attend" in inspect.signature(self.model).parameters
 
-    def function(self, attend: models_jax.Attention | None = None) -> Callable[..., Array]:
+    def function(self, attend: models_jax.Attention | None = None) -> Callable[..., Any]:
         extra = {"attend": attend} if attend and self.has_attention else {}
-        return functools.partial(getattr(models_jax, self.workload.model), **self.workload.options, **extra)
+        return functools.partial(self.model, **self.workload.options, **extra)
 
     def lower(self, attend: models_jax.Attention | None = None) -> jax.stages.Lowered:
         lowered: jax.stages.Lowered = jax.jit(self.function(attend)).lower(self.input_sets[0], self.weights)
         return lowered
 
     def compile_reference(self) -> jax.stages.Compiled:
-        wide = jnp.float32 if self.gpu else jnp.float64
+        wide = jnp.float32 if self.narrow else jnp.float64
 
-        def reference(*arguments: list[Array]) -> Array:
+        def reference(*arguments: list[Array]) -> Any:
             widened = jax.tree.map(lambda x: x.astype(wide) if jnp.issubdtype(x.dtype, jnp.floating) else x, arguments)
             return self.function(models_jax.exact_attention)(*widened)
 
-        with jax.enable_x64(not self.gpu), jax.default_matmul_precision("highest"):
+        with jax.enable_x64(not self.narrow), jax.default_matmul_precision("highest"):
             compiled: jax.stages.Compiled = jax.jit(reference).lower(self.input_sets[0], self.weights).compile(UNTUNED)
         return compiled
 
     def solve(self, reference: jax.stages.Compiled) -> None:
-        with jax.enable_x64(not self.gpu):
+        with jax.enable_x64(not self.narrow):
             checked = self.input_sets[:CHECKED_SETS]
-            self.references = [reference(inputs, self.weights).block_until_ready() for inputs in checked]
+            self.references = [ready(reference(inputs, self.weights)) for inputs in checked]
 
     def error(self, result: Any, input_set: int) -> float:
-        """‖result - reference‖ / ‖reference‖, for any array that speaks DLPack."""
+        """‖result - reference‖ / ‖reference‖, for arrays that speak DLPack. Of a tuple's parts, the worst."""
         reference = self.references[input_set]
-        array = result if isinstance(result, Array) else jnp.from_dlpack(result)
-        if array.shape != reference.shape:
-            raise ValueError(f"the result has shape {array.shape}, not {reference.shape}")
-        with jax.enable_x64(not self.gpu):
-            return float(relative_error(array, reference))
+        arrays = [x if isinstance(x, Array) else jnp.from_dlpack(x) for x in jax.tree.leaves(result)]
+        found, needed = ([x.shape for x in leaves] for leaves in (arrays, jax.tree.leaves(reference)))
+        if found != needed:
+            raise ValueError(f"the results have shapes {found}, not {needed}")
+        parts = [jax.tree.leaves(part) for part in (reference if isinstance(reference, tuple) else [reference])]
+        rest = iter(arrays)
+        with jax.enable_x64(not self.narrow):
+            return float(np.max([relative_error(list(itertools.islice(rest, len(part))), part) for part in parts]))

@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Sequence
 
 from benchmarks.results import ERROR_ALLOWANCE, FERRULE, Result, Settings
+from benchmarks.workloads import SUITES
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
@@ -72,7 +73,8 @@ def summary(results: Sequence[Result]) -> str:
 
 def title(results: Sequence[Result], settings: Settings) -> str:
     device = next((result.device for result in results if result.device), settings.device)
-    return f"{device}, {'bf16' if settings.gpu else 'f32'}"
+    narrow = {settings.gpu and workload.neural for workload in SUITES[settings.suite].values()}
+    return f"{device}, {' and '.join(sorted('bf16' if each else 'f32' for each in narrow))}"
 
 
 def markdown(results: Sequence[Result], settings: Settings) -> str:

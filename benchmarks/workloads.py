@@ -1,7 +1,7 @@
 """The benchmark workloads: which model, at which size, with which arguments.
 
 `models_jax.py` and `models_torch.py` hold one function per model over the same flat argument list,
-so that every compiler is timed on the same work.
+so that every compiler is timed on the same work. `programs_jax.py` holds the work that is not inference.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ class Workload:
     inputs: list[Argument]
     weights: list[Argument] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
+    # A GPU runs neural networks in bf16, and the rest in f32.
+    neural: bool = True
 
 
 class Stage(NamedTuple):
@@ -115,6 +117,43 @@ def gelu_mlp(rows: int, width: int, hidden: int) -> Workload:
     return Workload("gelu_mlp", [Argument((rows, width))], linear(width, hidden) + linear(hidden, width))
 
 
+def training_step(batch: int, length: int, layers: int, width: int, heads: int, vocabulary: int) -> Workload:
+    norm = [gain(width), bias(width)]
+    attention = norm + linear(width, 3 * width) + linear(width, width)
+    mlp = norm + linear(width, 4 * width) + linear(4 * width, width)
+    tables = [Argument((vocabulary, width), width**-0.5), Argument((length, width), width**-0.5)]
+    parameters = tables + layers * (attention + mlp) + norm
+    velocities = [Argument(parameter.shape, 1e-5) for parameter in parameters]
+    tokens = Argument((batch, length + 1), limit=vocabulary)
+    return Workload("training_step", [tokens, *parameters, *velocities], [], {"layers": layers, "heads": heads})
+
+
+def recurrence(steps: int, batch: int, width: int) -> Workload:
+    weights = [matrix(width, width), *linear(width, width)]
+    return Workload("recurrence", [Argument((steps, batch, width))], weights, neural=False)
+
+
+def conjugate_gradient(side: int) -> Workload:
+    return Workload("conjugate_gradient", [Argument((side, side))], neural=False)
+
+
+def segment_sum(rows: int, columns: int, segments: int) -> Workload:
+    inputs = [Argument((rows, columns)), Argument((rows,), limit=segments)]
+    return Workload("segment_sum", inputs, [], {"segments": segments}, neural=False)
+
+
+def sort(count: int) -> Workload:
+    return Workload("sort", [Argument((count,))], neural=False)
+
+
+def fft(rows: int, length: int) -> Workload:
+    return Workload("fft", 2 * [Argument((rows, length))], neural=False)
+
+
+def solve(systems: int, size: int) -> Workload:
+    return Workload("solve", [Argument((systems, size, size), size**-0.5), Argument((systems, size, 1))], neural=False)
+
+
 SUITES = {
     "gpu": {
         "resnet50-b1": resnet(1),
@@ -136,6 +175,24 @@ SUITES = {
         "causal-attention": causal_attention(1, 8, 1024, 64),
         "gelu-mlp": gelu_mlp(512, 1024, 4096),
     },
+    "gpu-programs": {
+        "training-step": training_step(8, 512, layers=6, width=768, heads=12, vocabulary=32768),
+        "scan": recurrence(1000, 8, 32),
+        "conjugate-gradient": conjugate_gradient(1024),
+        "segment-sum": segment_sum(1 << 20, 64, 16384),
+        "sort": sort(1 << 22),
+        "fft": fft(4096, 4096),
+        "small-solves": solve(32768, 16),
+    },
+    "cpu-programs": {
+        "training-step": training_step(4, 128, layers=4, width=256, heads=4, vocabulary=4096),
+        "scan": recurrence(1000, 8, 32),
+        "conjugate-gradient": conjugate_gradient(256),
+        "segment-sum": segment_sum(1 << 17, 64, 4096),
+        "sort": sort(1 << 18),
+        "fft": fft(256, 4096),
+        "small-solves": solve(4096, 16),
+    },
     # Every model in miniature, for tests.
     "small": {
         "resnet": resnet(2, 40, (Stage(16, 2, 1), Stage(32, 1, 2)), classes=10),
@@ -145,5 +202,14 @@ SUITES = {
         "add-layer-norm": add_layer_norm(96, 1024),
         "causal-attention": causal_attention(2, 2, 192, 64),
         "gelu-mlp": gelu_mlp(72, 128, 512),
+    },
+    "small-programs": {
+        "training-step": training_step(2, 24, layers=2, width=64, heads=2, vocabulary=100),
+        "scan": recurrence(20, 3, 8),
+        "conjugate-gradient": conjugate_gradient(20),
+        "segment-sum": segment_sum(300, 12, 17),
+        "sort": sort(1000),
+        "fft": fft(3, 64),
+        "small-solves": solve(10, 5),
     },
 }
