@@ -65,8 +65,8 @@ def load(path: Path, weights: Weights = None) -> Model:
 
 
 def initialize(executable: Executable, weights: Mapping[str, object], unused: list[str], may_defer: bool) -> None:
-    for folder in sys.path:  # pip may have installed cuBLASLt and cuDNN.
-        if os.path.isdir(os.path.join(folder, "nvidia")):
+    for folder in sys.path:  # pip may have installed NVIDIA's libraries, or LAPACK.
+        if any(os.path.isdir(os.path.join(folder, wheel)) for wheel in ("nvidia", "scipy_openblas32", "scipy.libs")):
             _runtime.add_library_folder(os.fsencode(folder))
     for key, array in weights.items():
         if key not in unused:

@@ -2,10 +2,10 @@
 
 #include "ferrule/ferrule.h"
 #include "runtime/api/Description.h"
+#include "runtime/core/Loader.h"
 #include "runtime/core/Model.h"
 #include "runtime/core/Signature.h"
 #include "runtime/cpu/ThreadPool.h"
-#include "runtime/cuda/Loader.h"
 
 using namespace ferrule;
 using namespace ferrule::runtime;
@@ -149,7 +149,7 @@ FerruleStatus ferrule_bind_safetensors(FerruleModel *model, const char *path) {
 }
 
 FerruleStatus ferrule_add_library_folder(const char *path) {
-  return guard([&] { cuda::addLibraryFolder(given(path, "path")); });
+  return guard([&] { addLibraryFolder(given(path, "path")); });
 }
 
 FerruleStatus ferrule_initialize(FerruleModel *model, int ordinal) {

@@ -1,6 +1,6 @@
 #include "runtime/core/Memory.h"
 
-#include "runtime/cuda/Loader.h"
+#include "runtime/core/Loader.h"
 
 #include <algorithm>
 #include <atomic>
@@ -58,7 +58,6 @@ Device &cudaDevice(int) {
   throw Error(ErrorCode::Unavailable,
               "no GPU can be used: this runtime was built without CUDA");
 }
-void cuda::addLibraryFolder(std::filesystem::path) {}
 #endif
 
 void transfer(FerruleDevice toDevice, void *to, FerruleDevice fromDevice,

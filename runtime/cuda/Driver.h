@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/cuda/Loader.h"
+#include "runtime/core/Loader.h"
 
 #include <cuda.h>
 

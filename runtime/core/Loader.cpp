@@ -1,13 +1,14 @@
-#include "runtime/cuda/Loader.h"
+#include "runtime/core/Loader.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <dlfcn.h>
+#include <glob.h>
 #include <link.h>
 #include <mutex>
 #include <sstream>
 
-namespace ferrule::runtime::cuda {
+namespace ferrule::runtime {
 namespace {
 
 namespace fs = std::filesystem;
@@ -50,6 +51,19 @@ std::vector<fs::path> searchFolders() {
   return folders;
 }
 
+/// Null if the folder has no such library.
+void *openIn(const fs::path &folder, const std::string &name, int flags) {
+  if (name.find('/') == std::string::npos)
+    return dlopen((folder / name).c_str(), flags);
+  glob_t matches = {};
+  void *library = nullptr;
+  if (!folder.empty() &&
+      glob((folder / name).c_str(), 0, nullptr, &matches) == 0)
+    library = dlopen(matches.gl_pathv[0], flags);
+  globfree(&matches);
+  return library;
+}
+
 } // namespace
 
 void addLibraryFolder(fs::path folder) {
@@ -60,11 +74,11 @@ void addLibraryFolder(fs::path folder) {
 
 SharedLibrary SharedLibrary::find(std::initializer_list<std::string> names) {
   for (const std::string &name : names)
-    if (void *library = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD))
+    if (void *library = openIn({}, name, RTLD_LAZY | RTLD_NOLOAD))
       return SharedLibrary(library);
   for (const fs::path &folder : searchFolders())
     for (const std::string &name : names)
-      if (void *library = dlopen((folder / name).c_str(), RTLD_LAZY))
+      if (void *library = openIn(folder, name, RTLD_LAZY))
         return SharedLibrary(library);
   return SharedLibrary(nullptr);
 }
@@ -81,4 +95,4 @@ void *SharedLibrary::symbol(const char *name) const {
   return library ? dlsym(library, name) : nullptr;
 }
 
-} // namespace ferrule::runtime::cuda
+} // namespace ferrule::runtime

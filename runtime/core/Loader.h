@@ -1,4 +1,4 @@
-// Finds and opens NVIDIA's libraries. None is linked, so one build serves
+// Finds and opens optional libraries. None is linked, so one build serves
 // machines with and without them.
 
 #pragma once
@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-namespace ferrule::runtime::cuda {
+namespace ferrule::runtime {
 
 /// Adds a folder to those in FERRULE_LIBRARY_PATH. It holds libraries, or pip's
-/// `nvidia` wheels, as an entry of Python's `sys.path` does.
+/// wheels, as an entry of Python's `sys.path` does.
 void addLibraryFolder(std::filesystem::path folder);
 
 /// A shared library, which stays open for the life of the process.
@@ -21,6 +21,7 @@ public:
   /// loaded, then FERRULE_LIBRARY_PATH and the added folders, the loader's
   /// path, and CUDA_HOME. Wheels come before the system because PyTorch and
   /// JAX, if imported later, get our copy and expect their wheels' version.
+  /// A name with a slash is a shell pattern, for a file under those folders.
   static SharedLibrary find(std::initializer_list<std::string> names);
 
   explicit operator bool() const { return library != nullptr; }
@@ -40,7 +41,7 @@ private:
   void *library;
 };
 
-} // namespace ferrule::runtime::cuda
+} // namespace ferrule::runtime
 
 // A table of symbols is a macro that applies one of these to each function.
 // NVIDIA's headers rename many functions to their current version, so the name
