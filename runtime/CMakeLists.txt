@@ -14,7 +14,7 @@ target_include_directories(FerruleFormat PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(FerruleFormat PRIVATE $<BUILD_INTERFACE:FerruleRuntimeOptions>)
 
 # The runtime's insides, which unit tests link. A device's folder adds its sources to this target.
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp handlers/*.cpp)
 add_library(FerruleRuntimeCore STATIC ${sources})
 target_link_libraries(FerruleRuntimeCore PUBLIC FerruleRuntimeOptions FerruleFormat Threads::Threads
                                                 ${CMAKE_DL_LIBS})

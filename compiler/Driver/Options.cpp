@@ -93,6 +93,12 @@ const Flag flags[] = {
      [](Options &o, StringRef path) { return set(o.weightsFile, path); }},
     {"--backends", "LIST", "Those of library,generator that may be used",
      setBackends},
+    {"--custom-calls", "LIST", "The custom calls for which you have handlers",
+     [](Options &o, StringRef list) -> Error {
+       for (StringRef name : llvm::split(list, ','))
+         o.customCalls.push_back(name.str());
+       return Error::success();
+     }},
     {"--host-target", "KIND", "What to write: executor",
      [](Options &, StringRef kind) {
        return checkChoice("host target", kind,

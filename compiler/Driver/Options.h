@@ -15,6 +15,8 @@ struct Options {
   std::vector<WeightRequest> weights;
   /// The backends that the planner may use.
   std::vector<std::string> backends = {"library", "generator"};
+  /// The custom calls for which the user has handlers.
+  std::vector<std::string> customCalls;
   /// Names of phases, or empty.
   std::string startAfter, stopAfter;
   bool fold = true;

@@ -2,11 +2,13 @@
 
 #include "compiler/Backend/Generator/Generator.h"
 #include "compiler/Backend/Library/Library.h"
+#include "compiler/Calls/Calls.h"
 #include "compiler/Expand/Passes.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Host/Passes.h"
 #include "compiler/Import/Import.h"
 #include "compiler/Plan/Passes.h"
+#include "compiler/Support/ModulePass.h"
 
 namespace ferrule {
 namespace {
@@ -52,6 +54,11 @@ ArrayRef<Phase> phases() {
        }},
       {"plan",
        [](OpPassManager &passes, const Options &options) {
+         passes.addPass(makeModulePass<stablehlo::StablehloDialect>(
+             "ferrule-check-calls",
+             [names = options.customCalls](ModuleOp module) {
+               return checkCalls(module, names);
+             }));
          buildPlanPipeline(passes, backendsOf(options));
        },
        explain},

@@ -45,11 +45,8 @@ bool treatsPartsAlike(Operation *op) {
 }
 
 LogicalResult refuse(Operation *op) {
-  auto call = dyn_cast<CustomCallOp>(op);
   return emitError(op->getLoc())
-         << "'"
-         << (call ? call.getCallTargetName() : op->getName().getStringRef())
-         << "' on complex numbers is not supported yet";
+         << "'" << op->getName() << "' on complex numbers is not supported yet";
 }
 
 /// Builds the new ops beside the old, which keep their types until all go.
@@ -133,6 +130,10 @@ private:
     }
     if (touchesComplex(op)) {
       oldOps.push_back(op);
+      if (isa<CustomCallOp>(op)) {
+        interleaveAround(op);
+        return success();
+      }
       if (Values values = compute(op); !values.empty()) {
         define(op->getResult(0), values);
         return success();
@@ -164,6 +165,26 @@ private:
                              builder.getUnitAttr());
       result.set(interleave(result.get()));
     }
+  }
+
+  /// A handler is outside the program too.
+  void interleaveAround(Operation *call) {
+    SmallVector<Value> operands;
+    SmallVector<bool> marks;
+    for (Value x : call->getOperands()) {
+      operands.push_back(isComplex(x) ? interleave(x) : x);
+      marks.push_back(isComplex(x));
+    }
+    Operation *copy = builder.clone(*call);
+    copy->setOperands(operands);
+    for (auto [old, result] :
+         llvm::zip_equal(call->getResults(), copy->getResults())) {
+      marks.push_back(isComplex(old));
+      if (marks.back())
+        result.setType(interleavedTypeOf(old));
+      define(old, marks.back() ? separate(result) : Values{result});
+    }
+    copy->setAttr(complexAttrName, builder.getDenseBoolArrayAttr(marks));
   }
 
   /// An op on any number of tensors takes two in place of each complex one.

@@ -1,5 +1,6 @@
 #include "compiler/Expand/Passes.h"
 
+#include "compiler/Calls/Calls.h"
 #include "compiler/Expand/Expansions.h"
 #include "compiler/Support/ModulePass.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -27,6 +28,7 @@ void expandOp(Operation *op) {
 
 LogicalResult expandModule(ModuleOp module) {
   module.walk(expandOp);
+  module.walk(makeRowMajor);
   for (auto function : module.getOps<func::FuncOp>())
     if (!function.isExternal() && failed(expand::splitComplex(function)))
       return failure();

@@ -120,6 +120,7 @@ private:
         call("copy", {addressOf(*to), addressOf(*from), word(to->bytes)});
       llvm::TypeSwitch<Operation *>(&op)
           .Case([&](plan::DispatchOp dispatch) { emitDispatch(dispatch); })
+          .Case([&](stablehlo::CustomCallOp custom) { emitCustomCall(custom); })
           .Case([&](stablehlo::WhileOp loop) { emitLoop(loop); })
           .Case([&](stablehlo::CaseOp) {
             emitCases(read(op.getOperand(0)), 0, op.getRegions());
@@ -173,6 +174,16 @@ private:
     emit(body);
     scf::YieldOp::create(builder);
     builder.setInsertionPointAfter(loop);
+  }
+
+  void emitCustomCall(stablehlo::CustomCallOp op) {
+    SmallVector<Value> words;
+    for (const CallTensor &tensor : tensorsOf(op)) {
+      words.push_back(addressOf(tensor.value));
+      for (const Expr &size : tensor.shape)
+        words.push_back(word(size));
+    }
+    call("custom_call", word(manifest.customCallNumber(op)), words);
   }
 
   void emitDispatch(plan::DispatchOp op) {

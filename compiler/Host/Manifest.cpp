@@ -70,6 +70,27 @@ int64_t Manifest::libraryNumber(DictionaryAttr operation) {
   return numberOf(libraryOperations, operation);
 }
 
+int64_t Manifest::customCallNumber(stablehlo::CustomCallOp call) {
+  SmallVector<Attribute> operands, results;
+  for (const CallTensor &tensor : tensorsOf(call)) {
+    bool isResult = operands.size() == call.getNumOperands();
+    NamedAttrList fields;
+    fields.set("type", builder.getStringAttr(spell(tensor.element)));
+    fields.set("rank", builder.getI64IntegerAttr(std::ssize(tensor.shape)));
+    if (auto alias = aliasOf(call, results.size()); alias && isResult)
+      fields.set("alias", builder.getI64IntegerAttr(*alias));
+    (isResult ? results : operands)
+        .push_back(fields.getDictionary(builder.getContext()));
+  }
+  return numberOf(customCalls,
+                  builder.getDictionaryAttr(
+                      {{"name", call.getCallTargetNameAttr()},
+                       {"operands", builder.getArrayAttr(operands)},
+                       {"results", builder.getArrayAttr(results)},
+                       {"attributes", encodeAttributes(call).value_or(
+                                          builder.getArrayAttr({}))}}));
+}
+
 int64_t Manifest::constantOffset(ElementsAttr value) {
   auto [entry, isNew] = constants.try_emplace(value, constantBytes);
   constantBytes += isNew ? alignedBytes(value.getShapedType()) : 0;
@@ -181,6 +202,8 @@ void Manifest::attach() {
           {"weights", builder.getArrayAttr(weightList)},
           {"entry_points", builder.getArrayAttr(entryPoints)},
           {"gpu_kernels", builder.getArrayAttr(kernelList)},
+          {"custom_calls", builder.getArrayAttr(llvm::to_vector(
+                               llvm::make_first_range(customCalls)))},
           {"library_operations",
            builder.getArrayAttr(
                llvm::to_vector(llvm::make_first_range(libraryOperations)))},

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Plan/BufferAssignment.h"
 #include "llvm/ADT/MapVector.h"
@@ -28,6 +29,7 @@ public:
   int64_t weightNumber(WeightOp weight, bool neededByCalls);
   int64_t gpuKernelNumber(plan::KernelOp kernel, bool isFallback);
   int64_t libraryNumber(DictionaryAttr operation);
+  int64_t customCallNumber(stablehlo::CustomCallOp call);
   int64_t constantOffset(ElementsAttr value);
   /// The place of one of the initializer's results in the persistent block.
   int64_t preparedOffset(int64_t index) const { return preparedOffsets[index]; }
@@ -53,7 +55,7 @@ private:
   OpBuilder builder;
   llvm::MapVector<StringAttr, Weight> weights;
   llvm::MapVector<plan::KernelOp, bool> gpuKernels;
-  llvm::MapVector<Attribute, std::monostate> libraryOperations;
+  llvm::MapVector<Attribute, std::monostate> libraryOperations, customCalls;
   llvm::MapVector<Attribute, int64_t> constants;
   int64_t constantBytes = 0;
   SmallVector<int64_t> preparedOffsets = {0};

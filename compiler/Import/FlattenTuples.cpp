@@ -2,6 +2,7 @@
 // that goes on, `tuple` and `get_tuple_element` ops join the old and the new
 // values; at the end they cancel.
 
+#include "compiler/Calls/Calls.h"
 #include "compiler/Import/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -81,7 +82,34 @@ void flattenSignature(func::FuncOp function) {
                         leavesOf(context, function.getResultTypes())));
 }
 
-void flattenOperandsAndResults(Operation *op) {
+/// The number of the leaf that `path` leads to, among those of `types`.
+unsigned leafAt(MLIRContext *context, TypeRange types, ArrayRef<int64_t> path) {
+  if (path.empty())
+    return 0;
+  auto inner = dyn_cast<TupleType>(types[path.front()]);
+  return leavesOf(context, types.take_front(path.front())).size() +
+         (inner ? leafAt(context, inner.getTypes(), path.drop_front()) : 0);
+}
+
+SmallVector<Alias> aliasesOfLeaves(stablehlo::CustomCallOp call) {
+  SmallVector<Alias> aliases;
+  if (!call.getOutputOperandAliasesAttr())
+    return aliases;
+  for (auto alias : call.getOutputOperandAliasesAttr()
+                        .getAsRange<stablehlo::OutputOperandAliasAttr>()) {
+    SmallVector<int64_t> to(call.getNumResults() == 1 ? 1 : 0),
+        from = {alias.getOperandIndex()};
+    llvm::append_range(to, alias.getOutputTupleIndices());
+    llvm::append_range(from, alias.getOperandTupleIndices());
+    aliases.emplace_back(
+        leafAt(call.getContext(), call.getResultTypes(), to),
+        leafAt(call.getContext(), call.getOperandTypes(), from));
+  }
+  return aliases;
+}
+
+/// Gives the op that now stands for `op`.
+Operation *flattenOperandsAndResults(Operation *op) {
   OpBuilder builder(op);
   if (hasTuple(op->getOperandTypes())) {
     SmallVector<Value> leaves;
@@ -90,15 +118,22 @@ void flattenOperandsAndResults(Operation *op) {
     op->setOperands(leaves);
   }
   if (!hasTuple(op->getResultTypes()))
-    return;
+    return op;
   OperationState state(op->getLoc(), op->getName(), op->getOperands(),
                        leavesOf(op->getContext(), op->getResultTypes()),
                        op->getAttrs());
   for (Region &region : op->getRegions())
     state.addRegion()->takeBody(region);
-  replaceByLeaves(builder, op->getResults(),
-                  builder.create(state)->getResults());
+  Operation *flat = builder.create(state);
+  replaceByLeaves(builder, op->getResults(), flat->getResults());
   op->erase();
+  return flat;
+}
+
+void flattenCall(stablehlo::CustomCallOp call) {
+  SmallVector<Alias> aliases = aliasesOfLeaves(call);
+  setAliases(cast<stablehlo::CustomCallOp>(flattenOperandsAndResults(call)),
+             aliases);
 }
 
 /// get_tuple_element(tuple(a, b), 1)  =>  b
@@ -124,6 +159,8 @@ struct FlattenTuplesPass : impl::FlattenTuplesPassBase<FlattenTuplesPass> {
           flattenArguments(block);
       if (auto function = dyn_cast<func::FuncOp>(op))
         flattenSignature(function);
+      else if (auto call = dyn_cast<stablehlo::CustomCallOp>(op))
+        flattenCall(call);
       else if (!isa<TupleOp, GetTupleElementOp>(op))
         flattenOperandsAndResults(op);
     });

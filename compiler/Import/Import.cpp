@@ -17,6 +17,8 @@ void buildImportPipeline(OpPassManager &passes, const ImportOptions &options) {
   using namespace importer;
   passes.addPass(createDropShardingPass());
   passes.addPass(createFlattenTuplesPass());
+  passes.addPass(createLowerChecksPass());
+  passes.addPass(createLowerTokensPass());
   passes.addPass(createSelectEntryPointPass({options.entrypoint}));
   passes.addPass(createBindWeightsPass(options.weights));
   passes.addPass(createExpandChloPass());
@@ -29,6 +31,7 @@ void registerImportPasses() { importer::registerImportPasses(); }
 void registerImportDialects(DialectRegistry &registry) {
   registry.insert<chlo::ChloDialect, func::FuncDialect, quant::QuantDialect,
                   stablehlo::StablehloDialect>();
+  importer::registerCheckDialect(registry);
   importer::registerShardingDialect(registry);
 }
 

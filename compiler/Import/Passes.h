@@ -16,5 +16,7 @@ std::unique_ptr<Pass> createBindWeightsPass(ArrayRef<WeightRequest> weights);
 
 /// Adds as much of Shardy's `sdy` dialect as it takes to read and drop it.
 void registerShardingDialect(DialectRegistry &registry);
+/// Enough of StableHLO's `check` dialect to read self-checking programs.
+void registerCheckDialect(DialectRegistry &registry);
 
 } // namespace ferrule::importer

@@ -15,6 +15,14 @@ def FlattenTuplesPass : ImportPass<"flatten-tuples"> {
   let summary = "Passes the leaves of each tuple in its place";
 }
 
+def LowerChecksPass : ImportPass<"lower-checks"> {
+  let summary = "Turns a self-checking program's comparisons into calls";
+}
+
+def LowerTokensPass : ImportPass<"lower-tokens"> {
+  let summary = "Turns tokens into empty tensors, and transfers into calls";
+}
+
 def SelectEntryPointPass : ImportPass<"select-entry-point"> {
   let summary = "Keeps one public function, and describes its signature";
   let options = [Option<"entrypoint", "name", "std::string", "",

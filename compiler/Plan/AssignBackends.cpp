@@ -61,10 +61,6 @@ LogicalResult checkTypes(Operation *op) {
 }
 
 LogicalResult refuse(Operation *op) {
-  if (auto call = dyn_cast<stablehlo::CustomCallOp>(op))
-    return emitError(op->getLoc())
-           << "the custom call '" << call.getCallTargetName()
-           << "' is not supported yet";
   return emitError(op->getLoc())
          << "'" << op->getName() << "' is not supported yet";
 }

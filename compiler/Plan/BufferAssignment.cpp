@@ -1,5 +1,6 @@
 #include "compiler/Plan/BufferAssignment.h"
 
+#include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -87,6 +88,14 @@ void BufferAssignment::assign(Block &block) {
         .Case([&](plan::DispatchOp dispatch) {
           assignLaunch(&op, dispatch.getInPlace(),
                        static_cast<int64_t>(dispatch.getWorkspaceBytes()));
+        })
+        .Case([&](stablehlo::CustomCallOp call) {
+          for (OpResult result : op.getResults()) {
+            auto alias = aliasOf(call, result.getResultNumber());
+            place(result,
+                  alias ? makeWritable(op.getOperand(*alias), &op)
+                        : create(Kind::Temporary, result, steps.at(&op).first));
+          }
         })
         .Case([&](stablehlo::ReshapeOp reshape) {
           place(reshape.getResult(), *homes.at(reshape.getOperand()));

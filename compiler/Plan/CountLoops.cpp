@@ -25,6 +25,7 @@ std::optional<int64_t> turnsOf(stablehlo::WhileOp loop) {
                   .getDefiningOp<stablehlo::CompareOp>();
   auto counter = test ? dyn_cast<BlockArgument>(test.getLhs()) : nullptr;
   if (!counter || counter.getOwner() != &condition ||
+      !llvm::all_of(llvm::make_pointer_range(condition), isMemoryEffectFree) ||
       test.getComparisonDirection() != stablehlo::ComparisonDirection::LT)
     return std::nullopt;
   unsigned i = counter.getArgNumber();

@@ -116,7 +116,8 @@ private:
     };
     bool isData = isa<WeightOp>(op) ||
                   (isa<stablehlo::ConstantOp>(op) && belongsToHost(op));
-    if (isa<SizeOp>(op) || (belongsToHost(op) && op->getNumRegions() > 0) ||
+    if (isa<SizeOp, stablehlo::CustomCallOp>(op) ||
+        (belongsToHost(op) && op->getNumRegions() > 0) ||
         !llvm::all_of(op->getOperands(), isIn(invariant)))
       return;
     invariant.insert(op);

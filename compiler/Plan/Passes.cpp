@@ -15,9 +15,9 @@ namespace ferrule {
 bool belongsToHost(Operation *op) {
   if (auto constant = dyn_cast<stablehlo::ConstantOp>(op))
     return !isa<SplatElementsAttr>(constant.getValue());
-  return isa<WeightOp, plan::MaterializeOp, stablehlo::WhileOp,
-             stablehlo::CaseOp, stablehlo::IfOp, stablehlo::ReturnOp,
-             func::ReturnOp, func::FuncOp, ModuleOp>(op);
+  return isa<WeightOp, plan::MaterializeOp, stablehlo::CustomCallOp,
+             stablehlo::WhileOp, stablehlo::CaseOp, stablehlo::IfOp,
+             stablehlo::ReturnOp, func::ReturnOp, func::FuncOp, ModuleOp>(op);
 }
 
 const Backend *findBackend(const Backends &backends, StringRef name) {

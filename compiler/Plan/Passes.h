@@ -34,8 +34,8 @@ void buildKernelPipeline(OpPassManager &manager, const Backends &backends);
 /// What `--explain` prints for a module that the plan phase has just made.
 std::string explainPlan(ModuleOp module);
 
-/// The ops that the host program runs itself: those that name memory, and
-/// control flow.
+/// The ops that the host program runs itself: those that name memory, control
+/// flow, and custom calls.
 bool belongsToHost(Operation *op);
 /// Null if there is none of that name.
 const Backend *findBackend(const Backends &backends, StringRef name);

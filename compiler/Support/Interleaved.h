@@ -8,7 +8,8 @@
 namespace ferrule {
 
 /// On an argument, a result or a weight of the type `tensor<...x2xT>`: users
-/// know it as `tensor<...xcomplex<T>>`.
+/// know it as `tensor<...xcomplex<T>>`. On a custom call it has a flag for each
+/// operand, and then for each result.
 inline constexpr llvm::StringLiteral complexAttrName = "ferrule.complex";
 
 } // namespace ferrule

@@ -2,6 +2,7 @@
 
 #define FERRULE_DEFINES_NUMPY_API
 #include "python/bindings/Arguments.h"
+#include "python/bindings/Handlers.h"
 #include "python/bindings/Results.h"
 #include "runtime/format/Container.h"
 #include "runtime/format/File.h"
@@ -107,6 +108,12 @@ public:
     check(ferrule_bind_weight(model.get(), index, &tensor));
   }
 
+  void bindHandler(const std::string &name, const nb::callable &function) {
+    handlers.push_back(function);
+    check(ferrule_bind_handler(model.get(), name.c_str(), runPythonHandler,
+                               function.ptr(), FERRULE_HOST_MEMORY));
+  }
+
   /// With `mayDefer`, what this machine lacks is reported only by a call.
   void initialize(bool mayDefer) {
     FerruleStatus status =
@@ -125,7 +132,7 @@ public:
       addInput(arguments, i++, array);
     std::span<FerruleTensor> inputs = arguments.tensors();
     Outputs outputs(function.output_count);
-    check(withoutGil([&] {
+    checkCall(withoutGil([&] {
       return ferrule_call(model.get(), entryIndex, inputs.data(), inputs.size(),
                           outputs.data(), outputs.size(), nullptr);
     }));
@@ -198,6 +205,7 @@ private:
   nb::bytes source;
   Arguments weights{0, Lifetime::Lasting};
   std::vector<size_t> weightIndices;
+  std::vector<nb::object> handlers;
 
   std::unique_ptr<FerruleModel, decltype(&ferrule_destroy)> model{
       nullptr, ferrule_destroy};
@@ -270,6 +278,7 @@ NB_MODULE(_runtime, module) {
       .def("section", &Executable::section)
       .def("has_weight", &Executable::hasWeight)
       .def("bind", &Executable::bind, "key"_a, "array"_a.none())
+      .def("bind_handler", &Executable::bindHandler)
       .def("initialize", &Executable::initialize, "may_defer"_a)
       .def("call", &Executable::call)
       .def("save", &Executable::save);

@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, overload
 
-from ferrule import _runtime
+from ferrule import _handlers, _runtime
+from ferrule._handlers import Handlers
 from ferrule._model import Model, Weights, initialize, name_weights, read_weights
 from ferrule._runtime import Error, Executable
 from ferrule._signature import WeightMapping
@@ -31,19 +32,27 @@ def compile(
     source: Any, example_inputs: Any = (), target: str = "cpu", weights: Weights = None, **options: Any
 ) -> Model: ...
 def compile(
-    source: Any, example_inputs: Any = (), target: str = "cpu", weights: Weights = None, **options: Any
+    source: Any,
+    example_inputs: Any = (),
+    target: str = "cpu",
+    weights: Weights = None,
+    *,
+    custom_calls: Handlers | None = None,
+    **options: Any,
 ) -> Model | str:
     """Compiles a path, MLIR text, bytes, or a JAX function, `Lowered` or `Exported`.
 
     `example_inputs` are a function's arguments. `weights` is a safetensors file, or a mapping from an argument's
-    position or name to its arrays; those arguments leave the signature. `options` are the flags of
-    `ferrule-compile`, with underscores. With `stop_after`, the result is MLIR text.
+    position or name to its arrays; those arguments leave the signature. `custom_calls` maps names to the functions
+    that run them. `options` are the flags of `ferrule-compile`, with underscores. With `stop_after`, the result is
+    MLIR text.
     """
     from ferrule import _compiler  # It loads LLVM, which a process that only runs models does without.
 
     program = _read_source(source, example_inputs, str(target), read_weights(weights))
     requests = [(key, *_runtime.describe_weight(key, array)[:2]) for key, array in program.weights.items()]
-    flags = list(_flags({"target": target, **options}))
+    handlers = {**program.callbacks, **_handlers.check(custom_calls)}
+    flags = list(_flags({"target": target, "custom_calls": list(handlers) or None, **options}))
     succeeded, output, explanation, diagnostics = _compiler.compile(program.content, program.name, flags, requests)
     messages = _decode(diagnostics).strip()
     if not succeeded:
@@ -56,9 +65,10 @@ def compile(
         return _decode(output)
 
     executable = Executable(output, is_path=False)
+    _handlers.bind(executable, handlers)
     unused = [key for key in program.weights if not executable.has_weight(key)]  # The compiler drops them.
     initialize(executable, program.weights, unused, may_defer=True)  # A model for another machine can still be saved.
-    return Model(executable, program.signature, unused)
+    return Model(executable, program.signature, unused, has_callbacks=bool(program.callbacks))
 
 
 def _read_source(source: Any, example_inputs: Any, target: str, weights: WeightMapping) -> Source:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from ferrule import _arrays, _jax_module, _runtime, _tree
+from ferrule._handlers import Handlers
 from ferrule._runtime import Error
 from ferrule._signature import Parameter, Signature, WeightMapping, dotted
 from ferrule._source import Source
@@ -20,6 +21,7 @@ from ferrule._tree import Leaf, Node, Tree
 
 # Smaller arrays are often shapes or indices, which the compiler needs to see.
 SMALLEST_WEIGHT = 16
+CALLBACK_NAMES = [f"xla_ffi{kind}_python_{on}_callback" for kind in ("", "_partitioned") for on in ("cpu", "gpu")]
 CONTAINERS: dict[type, Any] = {type(None): "none", tuple: "tuple", list: "list", dict: "dict"}
 
 
@@ -37,6 +39,7 @@ class Lowering:
     constants: list[object] = field(default_factory=list)
     platform_index: int = 0
     narrowed: set[int] = field(default_factory=set)
+    callbacks: Sequence[Callable[..., Any]] = ()
 
 
 def read(source: Any, example_inputs: Any, platform: str, weights: WeightMapping) -> Source:
@@ -58,7 +61,16 @@ def read(source: Any, example_inputs: Any, platform: str, weights: WeightMapping
     arrays = {leaf.name: _typed(array, lowering.in_avals[leaf.index].dtype) for leaf, array in given.items()}
     arrays |= zip(_jax_module.constant_names(), [*lowering.constants, *embedded])
     signature = dataclasses.replace(signature, bound=frozenset(leaf.index for leaf in given))
-    return Source(text.encode(), "<jax>", arrays, signature)
+    return Source(text.encode(), "<jax>", arrays, signature, _callback_handlers(lowering.callbacks))
+
+
+def _callback_handlers(callbacks: Sequence[Callable[..., Any]]) -> Handlers:
+    """All of a module's callbacks have one name for each device, and are told apart by their index."""
+
+    def run(*operands: Any, index: int) -> tuple[Any, ...]:
+        return tuple(callbacks[index](*operands))
+
+    return dict.fromkeys(CALLBACK_NAMES, run) if callbacks else {}
 
 
 def _typed(value: object, dtype: Any) -> object:
@@ -78,6 +90,7 @@ def _from_lowered(lowered: Any) -> Lowering:
         [info.dtype for info in jax.tree.leaves(lowered.out_info)],
         sorted(details["kept_var_idx"]),
         details["all_args_info"].debug_info.arg_names or (),
+        callbacks=details["host_callbacks"],
     )
 
 
@@ -104,6 +117,8 @@ def _from_function(function: Any, example_inputs: Any, platform: str, weights: W
     try:
         traced = (function if hasattr(function, "trace") else jax.jit(function)).trace(*arguments, **keywords)
         lowering = _lower_without_constants(traced, platforms)
+    except Error:
+        raise
     except Exception as error:
         raise Error(f"JAX could not trace the function with these example inputs: {error}") from error
     leaves = jax.tree.leaves((arguments, keywords))
@@ -142,12 +157,24 @@ def _traceable(example: Any) -> Any:
     return jax.ShapeDtypeStruct(shape, dtype)  # type: ignore[no-untyped-call]
 
 
+def _lower(traced: Any, platforms: tuple[str]) -> Any:
+    try:
+        return traced.lower(lowering_platforms=platforms)
+    except Exception as error:
+        if "pallas_call[" in str(traced.jaxpr):
+            raise Error("the function has a Pallas kernel, which compiles only with interpret=True") from error
+        if "different from the lowering platform" not in str(error):
+            raise
+    # JAX lowers a callback only for its own backend. The text compiles for any target all the same.
+    return traced.lower()
+
+
 def _lower_without_constants(traced: Any, platforms: tuple[str]) -> Lowering:
     """Makes arguments of the arrays that the function closes over, before lowering would copy them into MLIR."""
     constants, closed = traced.closure_convert()
     hoisted = [i for i, x in enumerate(constants) if np.size(x) >= SMALLEST_WEIGHT and not _arrays.is_prng_key(x)]
     if not hoisted:
-        return _from_lowered(traced.lower(lowering_platforms=platforms))
+        return _from_lowered(_lower(traced, platforms))
     count = traced.in_tree.num_leaves
 
     def flat(*values: Any) -> Any:
@@ -157,7 +184,7 @@ def _lower_without_constants(traced: Any, platforms: tuple[str]) -> Lowering:
 
     arrays = [constants[i] for i in hoisted]
     avals = [*(info._aval for info in jax.tree.leaves(traced.args_info)), *map(jax.typeof, arrays)]
-    lowered = jax.jit(flat, donate_argnums=traced.donate_argnums).trace(*avals).lower(lowering_platforms=platforms)
+    lowered = _lower(jax.jit(flat, donate_argnums=traced.donate_argnums).trace(*avals), platforms)
     return dataclasses.replace(
         _from_lowered(lowered),
         in_tree=traced.in_tree,

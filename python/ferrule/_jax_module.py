@@ -16,7 +16,6 @@ from jaxlib.mlir import ir as _ir
 from jaxlib.mlir import passmanager
 
 from ferrule import _arrays
-from ferrule._runtime import Error
 
 ir: Any = _ir
 
@@ -170,8 +169,8 @@ def _add_main(
     old = symbols["main"].operation
     old_types, old_attributes = _function_type(old).inputs, _argument_attributes(old)
     leading = len(old_types) - len(kept)
-    if leading > 1 or (leading == 1 and "jax.global_constant" not in old_attributes[0]):
-        raise Error("the function has side effects, such as printing or a callback, which are not supported")
+    # Each ordered effect has a token among the first arguments, and among the first results.
+    tokens = sum("jax.token" in attributes for attributes in old_attributes[:leading])
 
     types = [*map(_tensor_type, avals), *(constant.type for constant in constants)]
     attributes = [
@@ -184,20 +183,25 @@ def _add_main(
     main = ir.Operation.create(
         "func.func", attributes=dict(old.attributes.items()), regions=1, ip=ir.InsertionPoint(inner)
     )
-    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, _function_type(old).results))
+    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, _function_type(old).results[tokens:]))
+    if "res_attrs" in old.attributes:
+        main.attributes["res_attrs"] = ir.ArrayAttr.get(list(old.attributes["res_attrs"])[tokens:])
     main.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in attributes])
     body = main.regions[0].blocks.append(*types)
     with ir.InsertionPoint(body):
         operands = [body.arguments[index] for index in (*kept, *range(len(avals), len(types)))]
-        if leading:
-            index_type = old_types[0]
-            value = ir.DenseElementsAttr.get_splat(
-                index_type, ir.IntegerAttr.get(index_type.element_type, platform_index)
-            )
-            operands.insert(0, ir.Operation.create("stablehlo.constant", [index_type], [], {"value": value}).result)
-        ir.Operation.create("func.return", [], list(_call(inner, operands).results))
+        implicit = [_implicit_argument(kind, platform_index) for kind in old_types[:leading]]
+        ir.Operation.create("func.return", [], list(_call(inner, [*implicit, *operands]).results)[tokens:])
     symbols.erase(old)
     symbols.insert(main)
+
+
+def _implicit_argument(kind: Any, platform_index: int) -> Any:
+    """A token, or the index of the platform."""
+    if not isinstance(kind, ir.RankedTensorType):
+        return ir.Operation.create("stablehlo.create_token", [kind]).result
+    value = ir.DenseElementsAttr.get_splat(kind, ir.IntegerAttr.get(kind.element_type, platform_index))
+    return ir.Operation.create("stablehlo.constant", [kind], [], {"value": value}).result
 
 
 def _tensor_type(aval: Any) -> Any:

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ferrule import _runtime, _tree
+from ferrule import _handlers, _runtime, _tree
+from ferrule._handlers import Handlers
 from ferrule._runtime import Error, Executable
 from ferrule._signature import SECTION, Signature, WeightMapping, dotted
 
@@ -21,7 +22,14 @@ type Weights = Path | WeightMapping | None
 class Model:
     """What `ferrule.compile` and `ferrule.load` give. Any number of threads may call it at once."""
 
-    def __init__(self, executable: Executable, source_signature: Signature | None, unused_weights: list[str]) -> None:
+    def __init__(
+        self,
+        executable: Executable,
+        source_signature: Signature | None,
+        unused_weights: list[str],
+        has_callbacks: bool = False,
+    ) -> None:
+        self._has_callbacks = has_callbacks
         self._unused_weights = unused_weights
         self._executable = executable
         self._source_signature = source_signature
@@ -38,6 +46,11 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Writes one file that holds the code and the weights. A failure leaves an existing file as it was."""
+        if self._has_callbacks:
+            raise Error(
+                "this model calls back into Python (jax.debug.print, pure_callback or io_callback), so it cannot be "
+                "saved; a call made with jax.ffi.ffi_call can, and gets its handler from custom_calls"
+            )
         sections = {SECTION: self._source_signature.encode()} if self._source_signature else {}
         if self._unused_weights:
             sections[UNUSED_SECTION] = json.dumps(self._unused_weights).encode()
@@ -47,9 +60,10 @@ class Model:
         return f"<ferrule.Model {self._executable.signature}>"
 
 
-def load(path: Path, weights: Weights = None) -> Model:
+def load(path: Path, weights: Weights = None, *, custom_calls: Handlers | None = None) -> Model:
     """Loads an executable. `weights` supplies those that it lacks, and replaces those that it embeds."""
     executable = Executable(encode_path(path), is_path=True)
+    _handlers.bind(executable, _handlers.check(custom_calls))
     section = executable.section(SECTION)
     signature = Signature.decode(section) if section else None
     arrays = read_weights(weights)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +41,9 @@ class Executable:
     def section(self, name: str, /) -> bytes | None: ...
     def has_weight(self, key: str, /) -> bool: ...
     def bind(self, key: str, array: object) -> None: ...
+    def bind_handler(self, name: str, function: Callable[..., None], /) -> None:
+        """The function takes the operands, the results that it must fill, and the attributes."""
+
     def initialize(self, may_defer: bool) -> None:
         """With `may_defer`, what this machine lacks is reported only by a call."""
 

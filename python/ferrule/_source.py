@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ferrule._handlers import Handlers
 from ferrule._signature import Signature
 
 
@@ -13,3 +14,4 @@ class Source:
     name: str  # what diagnostics call it
     weights: dict[str, object]  # by the name or position of a flat argument
     signature: Signature | None = None  # None if it has no structure beyond its flat arguments
+    callbacks: Handlers = field(default_factory=dict)  # the calls back into this process, which no file can hold

@@ -148,6 +148,16 @@ FerruleStatus ferrule_bind_safetensors(FerruleModel *model, const char *path) {
       [&] { given(model, "model")->bindSafetensors(given(path, "path")); });
 }
 
+FerruleStatus ferrule_bind_handler(FerruleModel *model, const char *name,
+                                   FerruleHandler handler, void *data,
+                                   FerruleMemory memory) {
+  return guard([&] {
+    given(model, "model")
+        ->bindHandler(given(name, "name"),
+                      wrapHandler(given(handler, "handler"), data, memory));
+  });
+}
+
 FerruleStatus ferrule_add_library_folder(const char *path) {
   return guard([&] { addLibraryFolder(given(path, "path")); });
 }

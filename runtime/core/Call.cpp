@@ -229,6 +229,14 @@ Word Call::read(Word address, Word bytes) {
   return context->read(address, bytes);
 }
 
+Word Call::customCall(Word index, const Word *tensors) {
+  size_t number = checked(index, environment.handlers.size(), "custom call");
+  handlerRunner.run(environment.manifest.customCalls[number],
+                    environment.handlers[number], tensors, environment.deviceId,
+                    *context);
+  return 0;
+}
+
 /// A method as a program calls it. An exception cannot unwind through generated
 /// code, so it waits in the call, which ignores all that follows.
 template <typename... Operands, Word (Call::*Method)(Operands...)>
@@ -257,6 +265,7 @@ const FerruleRuntimeTable Call::table = {
     .launch_library = Guarded<&Call::launchLibrary>::invoke,
     .copy = Guarded<&Call::copy>::invoke,
     .read = Guarded<&Call::read>::invoke,
+    .custom_call = Guarded<&Call::customCall>::invoke,
 };
 
 } // namespace ferrule::runtime

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "runtime/core/Handler.h"
 #include "runtime/core/Memory.h"
 
 #include <exception>
@@ -17,6 +18,8 @@ struct Environment {
   std::unique_ptr<DeviceProgram> program;
   Block constants, persistent;
   std::vector<Word> weights;
+  /// One for each of the manifest's custom calls.
+  std::vector<Handler> handlers;
 
   /// Whether a program can use the tensor where it lies.
   bool canAddress(const FerruleTensor &tensor, const ElementType &type) const;
@@ -94,12 +97,14 @@ private:
   Word launchLibrary(Word operation, const Word *addresses);
   Word copy(Word to, Word from, Word bytes);
   Word read(Word address, Word bytes);
+  Word customCall(Word index, const Word *tensors);
 
   Environment &environment;
   Block arenaBlock;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<int64_t> symbolValues;
+  HandlerRunner handlerRunner;
   std::unique_ptr<DeviceContext> context;
 
   // The call in progress.

@@ -8,6 +8,7 @@
 #include "runtime/core/Manifest.h"
 #include "runtime/format/Container.h"
 
+#include <functional>
 #include <memory>
 
 namespace ferrule::runtime {
@@ -49,6 +50,13 @@ public:
   }
   virtual void copy(Word to, Word from, Word bytes) = 0;
   virtual Word read(Word address, Word bytes) = 0;
+
+  /// Submits what was held back, then lets `enqueue` add to the call's stream.
+  virtual void lendStream(const std::function<void(Stream)> &enqueue) {
+    enqueue(nullptr);
+  }
+  /// Submits what was held back, and waits for it.
+  virtual void synchronize() {}
 
   /// Submits what was held back and, if `wait`, waits for all of it.
   virtual void finish(bool wait) = 0;

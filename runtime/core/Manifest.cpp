@@ -3,6 +3,8 @@
 #include "runtime/core/Error.h"
 #include "runtime/format/Json.h"
 
+#include <charconv>
+
 namespace ferrule::runtime {
 namespace {
 
@@ -58,6 +60,9 @@ void read(const Json &json, TensorMap &map);
 void read(const Json &json, GpuKernel &kernel);
 void read(const Json &json, LibraryTensor &tensor);
 void read(const Json &json, LibraryOperation &operation);
+void read(const Json &json, CustomCallSpec::Tensor &tensor);
+void read(const Json &json, CustomCallSpec::Attribute &attribute);
+void read(const Json &json, CustomCallSpec &call);
 
 template <typename T> void read(const Json &json, std::vector<T> &list) {
   require(json.kind == Kind::Array, json, "be a list");
@@ -191,6 +196,47 @@ void read(const Json &json, LibraryOperation &operation) {
   readOptional(json, "causal", operation.causal);
 }
 
+void read(const Json &json, CustomCallSpec::Tensor &tensor) {
+  read(member(json, "type"), tensor.type);
+  read(member(json, "rank"), tensor.rank);
+  readOptional(json, "alias", tensor.alias);
+  require(tensor.rank >= 0, member(json, "rank"), "not be negative");
+}
+
+void read(const Json &json, CustomCallSpec::Attribute &attribute) {
+  read(member(json, "name"), attribute.name);
+  read(member(json, "type"), attribute.type);
+  read(member(json, "shape"), attribute.shape);
+  bool isText = attribute.type == "string" && attribute.shape.size() == 1;
+  const ElementType *type = format::findElementType("ui8");
+  if (!isText)
+    read(member(json, "type"), type);
+  const Json &hex = member(json, "hex");
+  require(hex.string.size() % 2 == 0 &&
+              format::byteSize(*type, attribute.shape) ==
+                  std::ssize(hex.string) / 2,
+          hex, "have two digits for each byte");
+  for (size_t at = 0; at < hex.string.size(); at += 2) {
+    uint8_t byte = 0;
+    const char *digits = &hex.string[at];
+    require(std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2,
+            hex, "hold hexadecimal digits");
+    attribute.bytes.push_back(static_cast<char>(byte));
+  }
+  if (isText)
+    attribute.bytes.push_back(0);
+}
+
+void read(const Json &json, CustomCallSpec &call) {
+  read(member(json, "name"), call.name);
+  readOptional(json, "operands", call.operands);
+  readOptional(json, "results", call.results);
+  readOptional(json, "attributes", call.attributes);
+  for (const CustomCallSpec::Tensor &result : call.results)
+    require(result.alias < std::ssize(call.operands), member(json, "results"),
+            "have operands as their aliases");
+}
+
 } // namespace
 
 Manifest Manifest::parse(std::string_view text) {
@@ -207,6 +253,7 @@ Manifest Manifest::parse(std::string_view text) {
   readOptional(json, "weights", manifest.weights);
   readOptional(json, "gpu_kernels", manifest.gpuKernels);
   readOptional(json, "library_operations", manifest.libraryOperations);
+  readOptional(json, "custom_calls", manifest.customCalls);
   require(manifest.device == "cpu" || manifest.device == "cuda",
           member(json, "device"), "be cpu or cuda, not " + manifest.device);
   require(manifest.persistentBytes >= 0, json,

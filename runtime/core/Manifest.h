@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/core/CustomCallSpec.h"
 #include "runtime/format/Tensor.h"
 
 #include <array>
@@ -95,6 +96,7 @@ struct Manifest {
   std::vector<EntryPoint> entryPoints;
   std::vector<GpuKernel> gpuKernels;
   std::vector<LibraryOperation> libraryOperations;
+  std::vector<CustomCallSpec> customCalls;
 };
 
 } // namespace ferrule::runtime

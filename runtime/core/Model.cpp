@@ -137,8 +137,9 @@ FerruleTensor Model::checkedBinding(size_t index, FerruleTensor tensor) const {
 
 void Model::requireUninitialized() const {
   if (initialized)
-    throw Error(ErrorCode::InvalidArgument,
-                "weights must be bound before the model is initialized");
+    throw Error(
+        ErrorCode::InvalidArgument,
+        "weights and handlers must be bound before the model is initialized");
 }
 
 void Model::bindWeight(size_t index, const FerruleTensor &tensor) {
@@ -176,6 +177,12 @@ void Model::bindSafetensors(const std::string &path) {
   bindings = std::move(updated);
 }
 
+void Model::bindHandler(const std::string &name, Handler handler) {
+  std::scoped_lock lock(mutex);
+  requireUninitialized();
+  handlers[name] = std::move(handler);
+}
+
 void Model::requireAllBound() const {
   auto first = std::ranges::find(
       bindings, false, [](const auto &binding) { return binding.has_value(); });
@@ -198,6 +205,8 @@ Model::Instance::Instance(const Model &model, FerruleDevice deviceId)
     entryPoints.push_back(code.function(entry.symbol));
   Device &device = environment.device;
   std::string_view constants = model.container.find("constants").value_or("");
+  environment.handlers =
+      resolveHandlers(model.manifest, model.handlers, deviceId);
   environment.program = device.load(model.manifest, model.container);
   environment.persistent = Block(device, model.manifest.persistentBytes);
   environment.constants = Block(device, constants.size());

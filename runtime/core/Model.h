@@ -22,6 +22,7 @@ public:
 
   void bindWeight(size_t index, const FerruleTensor &tensor);
   void bindSafetensors(const std::string &path);
+  void bindHandler(const std::string &name, Handler handler);
   void initialize(int ordinal);
 
   void call(size_t entry, std::span<const FerruleTensor> inputs,
@@ -55,6 +56,7 @@ private:
   std::mutex mutex;
   std::vector<std::optional<FerruleTensor>> bindings;
   std::vector<format::MappedFile> weightFiles;
+  HandlerBindings handlers;
   std::unique_ptr<Instance> instance;
   std::atomic<bool> initialized = false;
 };

@@ -92,6 +92,22 @@ Word Context::read(Word address, Word bytes) {
   return static_cast<Word>(bits << unused) >> unused;
 }
 
+void Context::lendStream(const std::function<void(Stream)> &enqueue) {
+  GpuScope scope(program.gpu);
+  submit();
+  enqueue(stream);
+}
+
+void Context::synchronize() {
+  if (capturing)
+    throw Error(ErrorCode::InvalidArgument,
+                "this runs on the host, so it cannot join a stream that is "
+                "being captured");
+  GpuScope scope(program.gpu);
+  submit();
+  waitForStream();
+}
+
 void Context::finish(bool wait) {
   GpuScope scope(program.gpu);
   submit();

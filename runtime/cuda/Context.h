@@ -19,6 +19,8 @@ public:
   bool launchLibrary(size_t operation, const Word *addresses) override;
   void copy(Word to, Word from, Word bytes) override;
   Word read(Word address, Word bytes) override;
+  void lendStream(const std::function<void(Stream)> &enqueue) override;
+  void synchronize() override;
   void finish(bool wait) override;
   void abandon() noexcept override;
 

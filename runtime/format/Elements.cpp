@@ -67,29 +67,22 @@ template <typename T> std::string printReal(T value) {
   return {first, std::to_chars(first, first + text.size(), value).ptr};
 }
 
-std::string printElement(std::string_view type, std::string_view bytes) {
-  if (type.starts_with("complex<")) {
-    std::string_view part = type.substr(type.find('<') + 1, 3);
-    return "(" + printElement(part, bytes.substr(0, bytes.size() / 2)) + ", " +
-           printElement(part, bytes.substr(bytes.size() / 2)) + ")";
-  }
-  if (type == "f32")
-    return printReal(load<float>(bytes));
-  if (type == "f64")
-    return printReal(load<double>(bytes));
-  if (type == "i1")
+std::string printElement(const ElementType &type, std::string_view bytes) {
+  if (const ElementType &part = partOf(type); &part != &type)
+    return "(" + printElement(part, bytes) + ", " +
+           printElement(part, bytes.substr(part.bytes)) + ")";
+  if (type.name == "i1")
     return bytes.front() ? "true" : "false";
-  for (const NarrowFloat &narrow : narrowFloats)
-    if (narrow.name == type)
-      return printReal(narrow.decode(load<uint32_t>(bytes)));
-  int spare = 64 - std::stoi(std::string(type.substr(type.find('i') + 1)));
-  uint64_t raised = load<uint64_t>(bytes) << spare;
-  return type.starts_with('u')
-             ? std::to_string(raised >> spare)
-             : std::to_string(static_cast<int64_t>(raised) >> spare);
+  if (type.name == "ui64")
+    return std::to_string(load<uint64_t>(bytes));
+  if (isInteger(type))
+    return std::to_string(readInteger(type, bytes));
+  double value = readReal(type, bytes);
+  return type.name == "f64" ? printReal(value)
+                            : printReal(static_cast<float>(value));
 }
 
-std::string printList(std::string_view type, std::span<const int64_t> shape,
+std::string printList(const ElementType &type, std::span<const int64_t> shape,
                       std::string_view bytes, bool elide) {
   if (shape.empty())
     return printElement(type, bytes);
@@ -111,11 +104,47 @@ std::string printList(std::string_view type, std::span<const int64_t> shape,
 
 } // namespace
 
+bool isInteger(const ElementType &type) {
+  return type.name.starts_with('i') || type.name.starts_with('u');
+}
+
+const ElementType &partOf(const ElementType &type) {
+  std::string_view name = type.name;
+  if (name.starts_with("complex<"))
+    name = name.substr(name.find('<') + 1, 3);
+  return *findElementType(name);
+}
+
+int bitsOf(const ElementType &type) {
+  int bits = 0;
+  const char *name = type.cName();
+  std::from_chars(name + type.name.find_first_of("123456789"),
+                  name + type.name.size(), bits);
+  return bits;
+}
+
+int64_t readInteger(const ElementType &type, std::string_view bytes) {
+  int spare = 64 - bitsOf(type);
+  uint64_t raised = load<uint64_t>(bytes.substr(0, type.bytes)) << spare;
+  return type.name.starts_with('u') || type.name == "i1"
+             ? static_cast<int64_t>(raised >> spare)
+             : static_cast<int64_t>(raised) >> spare;
+}
+
+double readReal(const ElementType &type, std::string_view bytes) {
+  bytes = bytes.substr(0, type.bytes);
+  if (type.bytes <= 2)
+    for (const NarrowFloat &narrow : narrowFloats)
+      if (narrow.name == type.name)
+        return narrow.decode(load<uint32_t>(bytes));
+  return type.bytes == 4 ? load<float>(bytes) : load<double>(bytes);
+}
+
 std::string printElements(const TensorView &tensor) {
   constexpr size_t mostInFull = 1000;
   if (tensor.bytes.empty())
     return "[]";
-  return printList(tensor.type->name, tensor.shape, tensor.bytes,
+  return printList(*tensor.type, tensor.shape, tensor.bytes,
                    tensor.bytes.size() / tensor.type->bytes > mostInFull);
 }
 

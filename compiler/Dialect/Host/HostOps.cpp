@@ -27,7 +27,8 @@ constexpr RuntimeFunction runtimeFunctions[] = {
     MEMBER(input),          MEMBER(input_size), MEMBER(output),
     MEMBER(weight),         MEMBER(constants),  MEMBER(persistent),
     MEMBER(arena),          MEMBER(launch_cpu), MEMBER(launch_gpu),
-    MEMBER(launch_library), MEMBER(copy),       MEMBER(read)};
+    MEMBER(launch_library), MEMBER(copy),       MEMBER(read),
+    MEMBER(custom_call)};
 #undef MEMBER
 
 } // namespace

@@ -65,6 +65,11 @@ typedef struct FerruleRuntimeTable {
   /* Waits for the work so far, then reads a signed integer of 1, 2, 4 or 8
    * bytes. Control flow is decided by this. */
   FerruleWord (*read)(FerruleCall *, FerruleWord address, FerruleWord bytes);
+  /* Runs the handler of a custom call, counted as in the manifest, in order
+   * with the launches. For each operand and then each result, `tensors` has its
+   * address and then its dimensions. */
+  FerruleWord (*custom_call)(FerruleCall *, FerruleWord index,
+                             const FerruleWord *tensors);
   /* NOLINTEND(readability-identifier-naming) */
 } FerruleRuntimeTable;
 

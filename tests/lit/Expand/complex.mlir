@@ -16,11 +16,3 @@ func.func @remainder(%z: tensor<complex<f32>>) -> tensor<complex<f32>> {
   %0 = stablehlo.remainder %z, %z : tensor<complex<f32>>
   return %0 : tensor<complex<f32>>
 }
-
-// -----
-
-func.func @unknown(%z: tensor<complex<f32>>) -> tensor<complex<f32>> {
-  // expected-error @+1 {{'mine' on complex numbers is not supported yet}}
-  %0 = stablehlo.custom_call @mine(%z) : (tensor<complex<f32>>) -> tensor<complex<f32>>
-  return %0 : tensor<complex<f32>>
-}
