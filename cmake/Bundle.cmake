@@ -5,7 +5,7 @@ find_package(LLVM 22.1 REQUIRED CONFIG)
 
 # The linker takes from these only the members that are used.
 set(unused_targets ${LLVM_TARGETS_TO_BUILD})
-list(REMOVE_ITEM unused_targets X86 NVPTX)
+list(REMOVE_ITEM unused_targets AArch64 X86 NVPTX)
 list(JOIN unused_targets "|" unused_pattern)
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 list(FILTER archives EXCLUDE REGEX "/libLLVM(${unused_pattern})[A-Z]|/lib(MLIR|LLVM)[^/]*(Test|TableGen|Tblgen)")

@@ -1,5 +1,6 @@
 #include "compiler/Codegen/Codegen.h"
 
+#include "compiler/Codegen/LlvmOptions.h"
 #include "compiler/Codegen/PtxWorkarounds.h"
 #include "compiler/Codegen/Translate.h"
 #include "llvm-c/Target.h"
@@ -8,7 +9,6 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
@@ -18,34 +18,33 @@ namespace {
 
 /// What LLVM is to do with one unit.
 struct Recipe {
-  StringRef triple;
-  std::string processor, features;
-  StringRef passes;
+  std::string triple, processor, features, passes;
   llvm::CodeGenOptLevel level;
   llvm::CodeGenFileType output;
 };
 
-constexpr llvm::StringLiteral cpuTriple = "x86_64-unknown-linux-gnu";
+/// Code for the oldest CPU of the host's kind, as LLVM makes it most quickly.
+Recipe plainRecipe(const Target &target) {
+  return {target.triple,
+          target.isAArch64() ? "generic" : "x86-64",
+          "",
+          "",
+          llvm::CodeGenOptLevel::None,
+          llvm::CodeGenFileType::ObjectFile};
+}
 
-/// Kernels arrive tiled, vectorised and unrolled, so LLVM need only tidy their
-/// scalar arithmetic. Its default pipeline takes several times as long.
-constexpr llvm::StringLiteral cpuPasses =
-    "always-inline,function(early-cse,simplifycfg,instcombine<no-verify-"
-    "fixpoint>,reassociate,"
-    "loop-mssa(loop-rotate,licm),early-cse<memssa>,instcombine<no-verify-"
-    "fixpoint>,simplifycfg)";
+Recipe cpuRecipe(const Target &target, const LlvmOptions &options) {
+  Recipe recipe = plainRecipe(target);
+  recipe.features = llvm::join(
+      llvm::map_range(target.features,
+                      [](const std::string &name) { return "+" + name; }),
+      ",");
+  recipe.passes = options.pipeline();
+  recipe.level = options.codegenLevel();
+  return recipe;
+}
 
-Recipe recipeFor(const Target &target) {
-  if (!target.isCuda()) {
-    auto features = llvm::map_range(
-        target.features, [](const std::string &name) { return "+" + name; });
-    return {cpuTriple,
-            "x86-64",
-            llvm::join(features, ","),
-            cpuPasses,
-            llvm::CodeGenOptLevel::Default,
-            llvm::CodeGenFileType::ObjectFile};
-  }
+Recipe gpuRecipe(const Target &target) {
   int capability = target.computeCapability();
   // Hopper's own instructions need the target that no later chip runs.
   return {"nvptx64-nvidia-cuda",
@@ -96,26 +95,10 @@ void tuneForCpu(llvm::Module &module, plan::KernelOp kernel,
   for (llvm::Function &each : module) {
     if (each.isIntrinsic())
       continue;
-    each.addFnAttr("tune-cpu", target.architecture);
+    if (target.architecture != "aarch64") // LLVM has no CPU of that name.
+      each.addFnAttr("tune-cpu", target.architecture);
     each.setDoesNotThrow();
   }
-}
-
-void optimize(llvm::Module &module, llvm::TargetMachine &machine,
-              StringRef passes) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager callGraph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(callGraph);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, callGraph, modules);
-  llvm::ModulePassManager manager;
-  llvm::cantFail(builder.parsePassPipeline(manager, passes));
-  manager.run(module, modules);
 }
 
 FailureOr<std::string> compile(Operation *unit, const Recipe &recipe,
@@ -133,13 +116,13 @@ FailureOr<std::string> compile(Operation *unit, const Recipe &recipe,
   if (!backend)
     return emitError(unit->getLoc(), problem);
   std::unique_ptr<llvm::TargetMachine> machine(backend->createTargetMachine(
-      triple, recipe.processor, recipe.features, llvm::TargetOptions(),
+      triple, recipe.processor, recipe.features, targetOptions(triple),
       llvm::Reloc::PIC_, std::nullopt, recipe.level));
   module->setTargetTriple(triple);
   module->setDataLayout(machine->createDataLayout());
   adjust(*module);
-  if (!recipe.passes.empty())
-    optimize(*module, *machine, recipe.passes);
+  if (llvm::Error error = optimize(*module, *machine, recipe.passes))
+    return emitError(unit->getLoc(), llvm::toString(std::move(error)));
 
   SmallString<0> bytes;
   llvm::raw_svector_ostream out(bytes);
@@ -160,34 +143,36 @@ void prepareCodegen(MLIRContext *context) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
   });
   registerTranslations(context);
+  // Many of the flags print or count, and none of that is made for threads.
+  if (hasLlvmFlags())
+    context->disableMultithreading();
 }
 
 FailureOr<std::string> compileKernel(plan::KernelOp kernel,
                                      const Target &target) {
   if (!target.isCuda())
-    return compile(kernel, recipeFor(target), [&](llvm::Module &module) {
-      tuneForCpu(module, kernel, target);
-    });
+    return compile(
+        kernel, cpuRecipe(target, LlvmOptions::of(kernel)),
+        [&](llvm::Module &module) { tuneForCpu(module, kernel, target); });
   FailureOr<std::string> ptx =
-      compile(kernel, recipeFor(target), [](llvm::Module &) {});
+      compile(kernel, gpuRecipe(target), [](llvm::Module &) {});
   return succeeded(ptx) ? applyPtxWorkarounds(*ptx) : ptx;
 }
 
-FailureOr<std::string> compileHostProgram(ModuleOp program) {
+FailureOr<std::string> compileHostProgram(ModuleOp program,
+                                          const Target &target) {
   // It is a list of calls: optimising it would gain nothing and take long.
-  Recipe recipe{cpuTriple,
-                "x86-64",
-                "",
-                "",
-                llvm::CodeGenOptLevel::None,
-                llvm::CodeGenFileType::ObjectFile};
-  return compile(program, recipe, [](llvm::Module &) {});
+  return compile(program, plainRecipe(target), [](llvm::Module &) {});
 }
 
 } // namespace ferrule

@@ -14,8 +14,9 @@ void prepareCodegen(MLIRContext *context);
 /// An ELF object for a CPU, or a PTX module. The kernel is lowered in place.
 FailureOr<std::string> compileKernel(plan::KernelOp kernel,
                                      const Target &target);
-/// An ELF object that runs on any x86-64.
-FailureOr<std::string> compileHostProgram(ModuleOp program);
+/// An ELF object that runs on any CPU of the target's triple.
+FailureOr<std::string> compileHostProgram(ModuleOp program,
+                                          const Target &target);
 
 /// The bytes of a shared library that holds the objects.
 llvm::Expected<std::string> linkSharedObject(ArrayRef<std::string> objects);

@@ -42,7 +42,7 @@ Status runCompile(ArrayRef<std::string> arguments) {
   llvm::Expected<Options> options = Options::parse(arguments);
   if (!options)
     return fail(Status::BadUsage, llvm::toString(options.takeError()));
-  auto [inputs, output, help, version] = options->command;
+  auto [inputs, output, help, version, llvmFlags] = options->command;
   if (help)
     return write("-", helpText());
   if (version)
@@ -54,6 +54,9 @@ Status runCompile(ArrayRef<std::string> arguments) {
     output = "-";
   if (output.empty() && !options->explain)
     return fail(Status::BadUsage, "name the output with -o");
+
+  if (llvm::Error error = setLlvmFlags(llvmFlags))
+    return fail(Status::BadUsage, llvm::toString(std::move(error)));
 
   const std::string &input = inputs.front();
   auto model = format::MappedFile::open(input);

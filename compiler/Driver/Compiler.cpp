@@ -78,6 +78,7 @@ LogicalResult runPhases(ModuleOp module, const Options &options,
   if (started || options.target)
     options.target.value_or(llvm::cantFail(Target::parse("cpu")))
         .attachTo(module);
+  options.llvmOptions.attachTo(module);
 
   for (const Phase &phase : phases()) {
     if (started && failed(runPhase(phase, module, options)))
@@ -147,8 +148,9 @@ CompileResult compile(const CompileRequest &request) {
   if (!options)
     return refuse(Status::BadUsage, llvm::toString(options.takeError()));
   if (options->command != Options::Command())
-    return refuse(Status::BadUsage, "only ferrule-compile takes -o, --help, "
-                                    "--version and the name of a file");
+    return refuse(Status::BadUsage,
+                  "only ferrule-compile takes -o, --help, "
+                  "--version, --llvm-flag and the name of a file");
   options->weights = request.weights;
   return compile(request.source, request.sourceName, std::move(*options));
 }

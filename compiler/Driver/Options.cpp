@@ -38,11 +38,14 @@ Error setPhase(std::string &field, StringRef name) {
   return checkChoice("phase", name, phaseNames());
 }
 
-Error setTarget(Options &options, StringRef text) {
-  std::string name = text.str();
-  if (int capability = text == "cuda" ? cuda::localComputeCapability() : 0)
+Error resolveTarget(Options &options) {
+  if ((options.targetName + options.triple + options.cpuFeatures).empty())
+    return Error::success();
+  std::string name = options.targetName.empty() ? "cpu" : options.targetName;
+  if (int capability = name == "cuda" ? cuda::localComputeCapability() : 0)
     name += ":sm_" + std::to_string(capability);
-  return Target::parse(name).moveInto(options.target);
+  return Target::parse(name, options.triple, options.cpuFeatures)
+      .moveInto(options.target);
 }
 
 Error setBackends(Options &options, StringRef list) {
@@ -85,7 +88,23 @@ const Flag flags[] = {
      [](Options &o, StringRef path) { return set(o.command.output, path); }},
     {"--target", "TARGET",
      "cpu (this machine; the default), cpu:ARCH, cuda or cuda:sm_NN",
-     setTarget},
+     [](Options &o, StringRef name) { return set(o.targetName, name); }},
+    {"--triple", "TRIPLE", "The host: x86_64-linux-gnu or aarch64-linux-gnu",
+     [](Options &o, StringRef name) { return set(o.triple, name); }},
+    {"--cpu-features", "LIST", "Changes to the CPU's features: +avx2,-fma",
+     [](Options &o, StringRef list) { return set(o.cpuFeatures, list); }},
+    {"--opt-level", "N",
+     "How hard LLVM works on CPU code: 0 to 5; by default 2",
+     [](Options &o, StringRef n) { return o.llvmOptions.setLevel(n); }},
+    {"--llvm-passes", "LIST", "LLVM's passes for CPU code, as opt spells them",
+     [](Options &o, StringRef list) {
+       return set(o.llvmOptions.passes, list);
+     }},
+    {"--llvm-flag", "FLAG", "One of LLVM's own flags; may be repeated",
+     [](Options &o, StringRef flag) {
+       o.command.llvmFlags.push_back(flag.str());
+       return Error(Error::success());
+     }},
     {"--entrypoint", "NAME", "The function to compile; by default main",
      [](Options &o, StringRef name) { return set(o.entrypoint, name); }},
     {"--weights", "FILE",
@@ -157,6 +176,8 @@ Error parseInto(Options &options, ArrayRef<std::string> arguments) {
 llvm::Expected<Options> Options::parse(ArrayRef<std::string> arguments) {
   Options options;
   if (Error error = parseInto(options, arguments))
+    return error;
+  if (Error error = resolveTarget(options))
     return error;
   if (options.startAfter.empty())
     return options;

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/Codegen/LlvmOptions.h"
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Support/Target.h"
 
@@ -10,6 +11,9 @@ namespace ferrule {
 struct Options {
   /// Absent when no flag names one.
   std::optional<Target> target;
+  /// The flags that `target` is made from, once all are read.
+  std::string targetName, triple, cpuFeatures;
+  LlvmOptions llvmOptions;
   std::string entrypoint;
   std::string weightsFile;
   std::vector<WeightRequest> weights;
@@ -27,6 +31,7 @@ struct Options {
     std::vector<std::string> inputs;
     std::string output;
     bool help = false, version = false;
+    std::vector<std::string> llvmFlags;
 
     bool operator==(const Command &) const = default;
   } command;

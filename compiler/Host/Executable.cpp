@@ -79,7 +79,7 @@ FailureOr<std::string> writeExecutable(ModuleOp module) {
   if (failed(failableParallelForEachN(
           module.getContext(), 0, code.size(), [&](size_t i) {
             FailureOr<std::string> compiled =
-                i == 0 ? compileHostProgram(*program)
+                i == 0 ? compileHostProgram(*program, target)
                        : compileKernel(kernels[i - 1], target);
             code[i] = compiled.value_or("");
             return LogicalResult(compiled);

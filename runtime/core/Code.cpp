@@ -1,6 +1,7 @@
 #include "runtime/core/Code.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/cpu/Features.h"
 
 #include <atomic>
 #include <cerrno>
@@ -10,65 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 namespace ferrule::runtime {
 namespace {
-
-#ifdef __x86_64__
-bool hasFeature(std::string_view name) {
-  enum Register : uint8_t { Eax, Ebx, Ecx, Edx };
-  // The registers that the operating system must save, as bits of XCR0.
-  constexpr unsigned ymm = 0x06, zmm = 0xe6;
-  static constexpr struct {
-    std::string_view name;
-    unsigned leaf, subleaf;
-    Register reg;
-    unsigned bit, state;
-  } features[] = {
-      {"sse4.2", 1, 0, Ecx, 20, 0},       {"popcnt", 1, 0, Ecx, 23, 0},
-      {"avx", 1, 0, Ecx, 28, ymm},        {"fma", 1, 0, Ecx, 12, ymm},
-      {"f16c", 1, 0, Ecx, 29, ymm},       {"bmi", 7, 0, Ebx, 3, 0},
-      {"bmi2", 7, 0, Ebx, 8, 0},          {"avx2", 7, 0, Ebx, 5, ymm},
-      {"avx512f", 7, 0, Ebx, 16, zmm},    {"avx512dq", 7, 0, Ebx, 17, zmm},
-      {"avx512bw", 7, 0, Ebx, 30, zmm},   {"avx512vl", 7, 0, Ebx, 31, zmm},
-      {"avx512vnni", 7, 0, Ecx, 11, zmm}, {"avx512bf16", 7, 1, Eax, 5, zmm},
-  };
-  auto cpuid = [](unsigned leaf, unsigned subleaf, Register reg) {
-    unsigned out[4] = {};
-    __get_cpuid_count(leaf, subleaf, &out[Eax], &out[Ebx], &out[Ecx],
-                      &out[Edx]);
-    return out[reg];
-  };
-  static const unsigned savedState = [&] {
-    unsigned low = 0, high = 0;
-    if (cpuid(1, 0, Ecx) & bit_OSXSAVE)
-      asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-    return low;
-  }();
-  for (const auto &feature : features)
-    if (feature.name == name)
-      return (cpuid(feature.leaf, feature.subleaf, feature.reg) >> feature.bit &
-              1) &&
-             (savedState & feature.state) == feature.state;
-  return false;
-}
-#else
-bool hasFeature(std::string_view) { return false; }
-#endif
-
-void requireFeatures(std::span<const std::string> features) {
-  std::string missing;
-  for (const std::string &feature : features)
-    if (!hasFeature(feature))
-      missing += (missing.empty() ? "" : ", ") + feature;
-  if (!missing.empty())
-    throw Error(ErrorCode::Unavailable,
-                "the executable uses instructions that this CPU lacks (" +
-                    missing + "); compile it again for this machine");
-}
 
 /// A file that exists only in memory.
 class MemoryFile {
@@ -120,6 +64,7 @@ private:
 } // namespace
 
 Code::Code(std::string_view image, std::span<const std::string> cpuFeatures) {
+  requireInstructionSet(image);
   requireFeatures(cpuFeatures);
   MemoryFile file;
   file.append(image);

@@ -5,6 +5,8 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import emulator
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -34,12 +36,14 @@ def has_avx512():
 
 def available():
     """What this machine can run; and what it cannot, to be compiled only."""
-    gpu, avx512 = has_gpu(), has_avx512()
+    gpu, avx512, emulated = has_gpu(), has_avx512(), emulator.is_available()
+    aarch64 = {"target": "cpu", "triple": emulator.TRIPLE}
     generator = {"backends": "generator"}
     found = [
         Configuration("cpu", {"target": "cpu"}, True, 0.3 if gpu else 1.5),
         Configuration("x86-64", {"target": "cpu:x86-64"}, True, 0.1 if gpu else 0.25),
         Configuration("x86-64-v4" + "-compiled" * (not avx512), {"target": "cpu:x86-64-v4"}, avx512, 0.25),
+        Configuration("aarch64" + "-compiled" * (not emulated), aarch64, emulated, 0.1),
     ]
     if gpu:
         found.append(Configuration("cuda", {"target": "cuda"}, True, 1.25))

@@ -8,6 +8,8 @@ import numpy as np
 
 from benchmarks.workers import Worker, WorkerError
 
+from . import emulator
+
 TIMEOUT_SECONDS = 120
 LIBC = ctypes.CDLL(None)
 
@@ -36,6 +38,8 @@ def compile_and_run(text, options, weights, inputs):
     import ferrule
 
     model = ferrule.compile(text, weights=weights, **options)
+    if options.get("triple") == emulator.TRIPLE:
+        return emulator.call(model, inputs)
     before = [x.tobytes() for x in inputs]
     first = model(*inputs)
     model(*(before_guard_page(np.flip(x)) for x in inputs))

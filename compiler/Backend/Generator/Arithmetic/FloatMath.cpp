@@ -31,11 +31,11 @@ bool FloatMath::mayApproximate(Val x) const {
 }
 
 bool FloatMath::hasFusedMultiplyAdd() const {
-  return target.isCuda() || target.has("fma");
+  return target.isCuda() || target.has("fma") || target.has("neon");
 }
 
 bool FloatMath::hasRoundingInstructions() const {
-  return target.isCuda() || target.has("sse4.2");
+  return target.isCuda() || target.has("sse4.2") || target.has("neon");
 }
 
 Val FloatMath::special(StringRef intrinsic, ArrayRef<Val> arguments) {

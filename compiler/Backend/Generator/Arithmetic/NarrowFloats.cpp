@@ -123,12 +123,16 @@ Val encodePowerOfTwo(Val value) {
   return select((value > 0) & (value < infinity), exponent, 0xff);
 }
 
+bool convertsF16(const Target &target) {
+  return target.isCuda() || target.has("f16c") || target.has("neon");
+}
+
 } // namespace
 
 Val decodeFloat(Val stored, FloatType type, const Target &target) {
   if (type.isBF16())
     return decodeBF16(stored, target);
-  if (type.isF16() && (target.isCuda() || target.has("f16c")))
+  if (type.isF16() && convertsF16(target))
     return stored.bitcast(type).resize(stored.builder().getF32Type());
   if (isa<Float8E8M0FNUType>(type))
     return decodePowerOfTwo(stored);
@@ -137,7 +141,7 @@ Val decodeFloat(Val stored, FloatType type, const Target &target) {
 
 Val encodeFloat(Val value, FloatType type, const Target &target) {
   bool hasInstruction = target.isCuda() ? type.getWidth() == 16
-                                        : type.isF16() && target.has("f16c");
+                                        : type.isF16() && convertsF16(target);
   if (hasInstruction)
     return toBits(value.resize(type));
   if (type.isBF16())

@@ -75,7 +75,7 @@ RegisterTile RegisterTile::of(const Target &target, Type accumulator,
   int64_t width = registerLanes(target, accumulator);
   if (narrow)
     return {12, width};
-  return {6, width * (target.has("avx512f") ? 4 : 2)};
+  return {6, width * (target.vectorRegisters() / 8)};
 }
 
 void RegisterTile::multiply(CpuKernel &k, const Operands &operands,
