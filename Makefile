@@ -4,10 +4,10 @@ BIN := .venv/bin
 XZ_LEVEL ?= 6
 UNIT_TESTS := ferrule-unit-tests ferrule-compiler-tests
 PYTEST := $(BIN)/python -m pytest -n auto
-CXX_SOURCES = $(shell find compiler runtime python scripts tools tests -name '*.cpp' -o -name '*.h' -o -name '*.c')
+CXX_SOURCES = $(shell find benchmarks compiler examples runtime python scripts tools tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build demo test test-full test-sanitizers lint format bundle benchmark-cpu benchmark-gpu lock clean
-.PHONY: product test-programs
+.PHONY: product test-programs runtime runtime-aarch64 benchmark-overhead
 .NOTPARALLEL:
 
 build: product
@@ -22,7 +22,7 @@ test: lint
 	build/bin/ferrule-compiler-tests --gtest_brief=1
 	$(PYTEST)
 
-test-full: test test-sanitizers bundle
+test-full: runtime runtime-aarch64 test test-sanitizers bundle
 	$(PYTEST) -m slow
 	scripts/check-bundle dist/ferrule-bundle.tar.xz
 
@@ -52,6 +52,14 @@ bundle: product
 benchmark-cpu benchmark-gpu: benchmark-%: product
 	@scripts/setup benchmark-$*
 	$(BIN)/python -m benchmarks $* $(ARGS)
+
+benchmark-overhead: product runtime
+	$(BIN)/python -m benchmarks.overhead
+
+runtime runtime-aarch64:
+	@$(if $(findstring aarch64,$@),scripts/setup test)
+	@test -f build/$@/build.ninja || cmake --preset $@
+	ninja -C build/$@
 
 lock:
 	scripts/lock

@@ -1,0 +1,42 @@
+# `cmake --install` lays the product out as the build folder has it, so that its parts find each other by
+# the same relative paths in both. docs/embedding.md describes the components.
+include(CMakePackageConfigHelpers)
+
+function(ferrule_install target component folder)
+  if(NOT TARGET ${target})
+    return()
+  endif()
+  file(RELATIVE_PATH libraries /${folder} /lib)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${libraries}"
+                        INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+  install(TARGETS ${target} DESTINATION ${folder} COMPONENT ${component})
+endfunction()
+
+ferrule_install(ferrule_runtime Runtime lib)
+ferrule_install(ferrule-run Runtime bin)
+install(DIRECTORY runtime/include/ DESTINATION include COMPONENT Runtime)
+
+if(FERRULE_BUILD_COMPILER)
+  ferrule_install(FerruleCompiler Compiler lib)
+  ferrule_install(ferrule-compile Compiler bin)
+  ferrule_install(ferrule-opt Compiler bin)
+  install(DIRECTORY compiler/include/ DESTINATION include COMPONENT Compiler)
+  # The dialects, for other MLIR projects. They include each other by their paths in this repository.
+  install(DIRECTORY compiler/Dialect compiler/Support ${PROJECT_BINARY_DIR}/compiler/Dialect
+          DESTINATION include/ferrule/dialects/compiler COMPONENT Compiler
+          FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN Precompiled.h EXCLUDE)
+endif()
+
+if(TARGET _runtime)
+  ferrule_install(_runtime Python python/ferrule)
+  ferrule_install(_compiler Python python/ferrule)
+  install(DIRECTORY python/ferrule DESTINATION python COMPONENT Python PATTERN __pycache__ EXCLUDE)
+endif()
+
+configure_package_config_file(cmake/FerruleConfig.cmake.in cmake/FerruleConfig.cmake
+                              INSTALL_DESTINATION lib/cmake/Ferrule NO_SET_AND_CHECK_MACRO)
+write_basic_package_version_file(cmake/FerruleConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+foreach(component Runtime Compiler)
+  install(FILES ${PROJECT_BINARY_DIR}/cmake/FerruleConfig.cmake ${PROJECT_BINARY_DIR}/cmake/FerruleConfigVersion.cmake
+          DESTINATION lib/cmake/Ferrule COMPONENT ${component})
+endforeach()
