@@ -39,6 +39,8 @@ SORTS = [
     *(with_positions(*layout) for layout in LAYOUTS),
     exact_case("nothing", lambda x: (jnp.sort(x, 0), jnp.sort(x, 1)), (0, 5), dtypes=("f32",)),
     exact_case("nans-and-zeros", lambda x: (jnp.sort(x), jnp.argsort(x)), special(4, 700), dtypes=FLOATS),
+    exact_case("long-with-nans", lambda x: (jnp.sort(x), jnp.argsort(x)), special(2, 70001), dtypes=FLOATS),
+    exact_case("long-descending", lambda x: jnp.argsort(x, descending=True), (131072,), dtypes=NUMBERS),
     exact_case("descending", lambda x: jnp.argsort(x, descending=True), whole(6, 333), dtypes=NUMBERS),
     exact_case("two-keys", by_two_keys, mask(2, 9000), whole(2, 9000), indices(2, 9000, below=99), dtypes=NUMBERS),
     exact_case("of-a-computation", lambda x, y: jnp.sort(x.T + y) * 2, whole(50, 9), whole(50), dtypes=NUMBERS),
@@ -63,7 +65,7 @@ def test_symbolic_length(sandbox):
     spec = jax.ShapeDtypeStruct(export.symbolic_shape("b, n"), np.int32)
     text = export.export(jax.jit(jnp.argsort))(spec).mlir_module()
     rng = np.random.default_rng(0)
-    inputs = [rng.integers(0, 1000, (3, length), np.int32) for length in (1, 37, 8192, 8193, 20000, 40000, 70000)]
+    inputs = [rng.integers(0, 1000, (3, length), np.int32) for length in (1, 37, 8192, 16385, 20000, 40000, 70000)]
     for x, (order,) in zip(inputs, sandbox.call(run_each, text, inputs), strict=True):
         np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
 

@@ -1,11 +1,15 @@
-// A stable merge sort, on both devices.
+// A stable sort, on both devices.
 //
 // One kernel sorts tiles in fast memory. Each further kernel merges pairs of
 // sorted runs, back and forth between the results and spare memory.
+//
+// Where the comparator orders by a number, a CPU sorts each tile by its digits,
+// and a GPU so sorts the whole of a long row.
 
-#include "compiler/Backend/Generator/Core/Merge.h"
+#include "compiler/Backend/Generator/Core/SortKey.h"
 #include "compiler/Backend/Generator/Cpu/CpuKernel.h"
 #include "compiler/Backend/Generator/Gpu/GpuKernel.h"
+#include "compiler/Backend/Generator/Gpu/RadixSort.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "mlir/IR/IRMapping.h"
@@ -30,7 +34,7 @@ int64_t tileLength(ValueRange operands, const Expr &length,
   int64_t bytes = 0;
   for (Value operand : operands)
     bytes += bytesOf(getElementTypeOrSelf(operand));
-  int64_t budget = target.isCuda() ? 16 << 10 : 64 << 10;
+  int64_t budget = target.isCuda() ? 16 << 10 : 128 << 10;
   return std::bit_floor<uint64_t>(
       std::clamp<int64_t>(2 * std::min(length.bounds().max, longestRow) - 1, 1,
                           std::max<int64_t>(budget / bytes, 1)));
@@ -39,7 +43,7 @@ int64_t tileLength(ValueRange operands, const Expr &length,
 class Sort {
 public:
   Sort(Job &job, SortOp op)
-      : job(job), op(op),
+      : job(job), op(op), key(SortKey::of(op)),
         operands(op.getInputs().drop_back(
             op->hasAttr(hasSparesAttrName) ? op.getNumResults() / 2 : 0)),
         shape(shapeOf(op.getResult(0))), length(shape.back()),
@@ -50,6 +54,9 @@ public:
             std::min(length.bounds().max, longestRow), tile))) {}
 
   void emit() {
+    if (job.target.isCuda() && key && passes >= key->digits() &&
+        emitRadixSort(job, operands, *key))
+      return;
     if (job.target.isCuda())
       sortTilesOnGpu();
     else
@@ -73,9 +80,15 @@ private:
     Team team{k, tile, {}, tile, share};
     for (Value operand : operands)
       team.memory.push_back(k.scratch(getElementTypeOrSelf(operand), 2 * tile));
+    int64_t steps = llvm::Log2_64(tile) + 1;
+    // Each digit costs a pass over its counters, however few the records.
+    if (key && tile >= 16 * key->digits()) {
+      digitCounts =
+          k.scratch(k.builder.getI32Type(), key->digits() * SortKey::radix);
+      steps = key->digits();
+    }
     k.forEachTask(rows * tilesPerRow,
-                  rows * length * cyclesPerMergeStep *
-                      (llvm::Log2_64(tile) + 1),
+                  rows * length * cyclesPerMergeStep * steps,
                   [&](const Expr &task) { sortTile(team, task, 0); });
   }
 
@@ -119,7 +132,10 @@ private:
       for (auto [operand, array] : llvm::zip_equal(operands, team.memory))
         k.store(array, i, k.elements.at(operand, index));
     });
-    Arrays sorted = team.sort(op.getComparator(), count);
+    Arrays sorted =
+        digitCounts ? key->sort(k, team.memory, offset(k, team.memory, tile),
+                                *digitCounts, count)
+                    : team.sort(op.getComparator(), count);
     team.share(count, [&](const Expr &i) {
       copyRecord(k, sorted, i, arraysBefore(k, 0),
                  place[0] * length + start + i);
@@ -165,12 +181,14 @@ private:
 
   Job &job;
   SortOp op;
+  std::optional<SortKey> key;
   ValueRange operands;
   Shape shape;
   Expr length, rows;
   int64_t tile;
   Expr tilesPerRow;
   int64_t passes;
+  std::optional<Buffer> digitCounts;
 };
 
 /// Moves the sorted dimension last, and gives a long row its spare memory.

@@ -15,6 +15,22 @@ Type integerFor(GraphBuilder &graph, const Expr &count) {
       count.bounds().max <= INT32_MAX ? 32 : 64);
 }
 
+/// The same slots in as few digits as a sort must look at. An index that is out
+/// of range stays so.
+Value narrowIndices(GraphBuilder &graph, Value indices, const Expr &slots) {
+  OpBuilder &builder = graph.getBuilder();
+  int64_t most = slots.bounds().max;
+  unsigned bits =
+      std::max<unsigned>(llvm::PowerOf2Ceil(llvm::Log2_64(most) + 1), 8);
+  if (bits >= getElementTypeOrSelf(indices).getIntOrFloatBitWidth())
+    return indices;
+  Value wide =
+      graph.convert(indices, builder.getIntegerType(64, /*isSigned=*/false));
+  return graph.convert(
+      graph.minimum(wide, graph.splatLike(wide, static_cast<double>(most))),
+      builder.getIntegerType(bits, /*isSigned=*/false));
+}
+
 /// A list of integers in ascending order, and where each was before.
 std::pair<Value, Value> sortStably(GraphBuilder &graph, Value keys) {
   OpBuilder &builder = graph.getBuilder();
@@ -146,8 +162,11 @@ bool sortUpdates(ScatterOp op, RewriterBase &rewriter) {
   listed.insert(listed.begin(), count);
 
   GraphBuilder graph(rewriter, op.getLoc());
-  auto [indices, origins] =
-      sortStably(graph, graph.reshape(op.getScatterIndices(), {count}));
+  Expr slots =
+      shapeOf(op.getResult(0))[numbers.getScatterDimsToOperandDims().front()];
+  auto [indices, origins] = sortStably(
+      graph, narrowIndices(
+                 graph, graph.reshape(op.getScatterIndices(), {count}), slots));
   SmallVector<Value> updates;
   for (Value given : op.getUpdates())
     updates.push_back(takeRows(

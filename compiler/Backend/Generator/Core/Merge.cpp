@@ -20,7 +20,7 @@ Vals loadRecord(Kernel &k, ArrayRef<Buffer> arrays, const Expr &position) {
       arrays, [&](const Buffer &array) { return k.load(array, position); });
 }
 
-Val comesBefore(Kernel &k, Region &comparator, ArrayRef<Val> a,
+Val applyToPair(Kernel &k, Region &comparator, ArrayRef<Val> a,
                 ArrayRef<Val> b) {
   Vals arguments;
   for (auto [lhs, rhs] : llvm::zip_equal(a, b))
@@ -67,7 +67,7 @@ Expr Merge::position(Val value) const {
 
 Val Merge::precedes(Val a, Val b) const {
   Vals first = loadRecord(k, from, position(a));
-  return comesBefore(k, comparator, first, loadRecord(k, from, position(b)));
+  return applyToPair(k, comparator, first, loadRecord(k, from, position(b)));
 }
 
 Arrays Team::sort(Region &comparator, const Expr &count) const {

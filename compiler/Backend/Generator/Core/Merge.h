@@ -14,7 +14,7 @@ Vals loadRecord(Kernel &k, ArrayRef<Buffer> arrays, const Expr &position);
 void copyRecord(Kernel &k, ArrayRef<Buffer> from, const Expr &source,
                 ArrayRef<Buffer> to, const Expr &destination);
 /// Runs a comparator, which may have further arguments that it never reads.
-Val comesBefore(Kernel &k, Region &comparator, ArrayRef<Val> a,
+Val applyToPair(Kernel &k, Region &comparator, ArrayRef<Val> a,
                 ArrayRef<Val> b);
 
 /// One stable pass over a row of `length` elements, whose runs of 2^`level` are

@@ -80,7 +80,7 @@ void emitTopK(Job &job, Operation *anchor) {
         return Vals{count[0] + 1};
       };
       return k.choose(takesAll |
-                          comesBefore(k, op.getComparator(), record, bar),
+                          applyToPair(k, op.getComparator(), record, bar),
                       append, [&] { return Vals(count); });
     };
     return k.fold(k.minimum(length - step * half, half), held, offer)[0];
