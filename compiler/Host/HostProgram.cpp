@@ -1,5 +1,6 @@
 #include "compiler/Dialect/Host/HostOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Host/DeviceLoops.h"
 #include "compiler/Host/Manifest.h"
 #include "compiler/Host/Passes.h"
 #include "compiler/Plan/Passes.h"
@@ -37,6 +38,8 @@ public:
     findMemory();
     emit(source.front());
     func::ReturnOp::create(builder);
+    if (isCuda)
+      leaveLoopsToDevice(function);
     return success();
   }
 

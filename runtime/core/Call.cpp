@@ -237,6 +237,10 @@ Word Call::customCall(Word index, const Word *tensors) {
   return 0;
 }
 
+Word Call::testLoop(Word flag, Word turn) {
+  return context->testLoop(flag, turn == 0);
+}
+
 /// A method as a program calls it. An exception cannot unwind through generated
 /// code, so it waits in the call, which ignores all that follows.
 template <typename... Operands, Word (Call::*Method)(Operands...)>
@@ -266,6 +270,7 @@ const FerruleRuntimeTable Call::table = {
     .copy = Guarded<&Call::copy>::invoke,
     .read = Guarded<&Call::read>::invoke,
     .custom_call = Guarded<&Call::customCall>::invoke,
+    .test_loop = Guarded<&Call::testLoop>::invoke,
 };
 
 } // namespace ferrule::runtime

@@ -97,6 +97,7 @@ private:
   Word launchLibrary(Word operation, const Word *addresses);
   Word copy(Word to, Word from, Word bytes);
   Word read(Word address, Word bytes);
+  Word testLoop(Word flag, Word turn);
   Word customCall(Word index, const Word *tensors);
 
   Environment &environment;

@@ -50,6 +50,9 @@ public:
   }
   virtual void copy(Word to, Word from, Word bytes) = 0;
   virtual Word read(Word address, Word bytes) = 0;
+  virtual bool testLoop(Word flag, bool /*first*/) {
+    return read(flag, 1) != 0;
+  }
 
   /// Submits what was held back, then lets `enqueue` add to the call's stream.
   virtual void lendStream(const std::function<void(Stream)> &enqueue) {

@@ -82,6 +82,20 @@ Word Context::read(Word address, Word bytes) {
                                        std::to_string(bytes) + " bytes");
   GpuScope scope(program.gpu);
   submit();
+  return fetch(address, bytes);
+}
+
+/// A loop's body is recorded once, and repeated when it is submitted.
+bool Context::testLoop(Word flag, bool first) {
+  if (capturing || program.profile())
+    return read(flag, 1) != 0;
+  recording.add(first ? Launch::Kind::LoopBegin : Launch::Kind::LoopEnd, 0,
+                {flag});
+  openLoops = first ? openLoops + 1 : openLoops - 1;
+  return first;
+}
+
+Word Context::fetch(Word address, Word bytes) {
   void *mailbox = resources->mailbox.get();
   check(driver().cuMemcpyDtoHAsync(mailbox, address, bytes, stream),
         "read from the GPU");
@@ -123,13 +137,14 @@ void Context::finish(bool wait) {
 
 void Context::abandon() noexcept {
   recording.clear();
+  openLoops = 0;
   GpuScope scope(program.gpu);
   if (!capturing)
     driver().cuStreamSynchronize(stream);
 }
 
 void Context::submitIfLong() {
-  if (recording.launches.size() < longestRegion)
+  if (recording.launches.size() < longestRegion || openLoops > 0)
     return;
   GpuScope scope(program.gpu);
   submit();
@@ -152,9 +167,29 @@ void Context::submit() {
   else if (Graph *graph = findGraph())
     graph->launch(stream);
   else
-    for (size_t i = 0; i < count; ++i)
-      launcher.enqueue(recording, i, stream);
+    launchDirectly();
   recording.clear();
+}
+
+void Context::launchDirectly() {
+  const std::vector<Launch> &launches = recording.launches;
+  auto nesting = [&](size_t i) {
+    return int{launches[i].kind == Launch::Kind::LoopBegin} -
+           int{launches[i].kind == Launch::Kind::LoopEnd};
+  };
+  for (size_t i = 0; i < launches.size(); ++i) {
+    int depth = nesting(i);
+    if (depth == 0) {
+      resources->launcher.enqueue(recording, i, stream);
+      continue;
+    }
+    // Jump to the loop's other end, to skip it or to repeat it.
+    bool forwards = depth > 0;
+    if (bool isSet = fetch(recording.words[launches[i].firstWord], 1) != 0;
+        isSet != forwards)
+      while (depth != 0)
+        depth += nesting(forwards ? ++i : --i);
+  }
 }
 
 void Context::waitForStream() const {

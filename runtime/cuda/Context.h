@@ -21,6 +21,7 @@ public:
   Word read(Word address, Word bytes) override;
   void lendStream(const std::function<void(Stream)> &enqueue) override;
   void synchronize() override;
+  bool testLoop(Word flag, bool first) override;
   void finish(bool wait) override;
   void abandon() noexcept override;
 
@@ -38,6 +39,8 @@ private:
 
   void submitIfLong();
   void submit();
+  void launchDirectly();
+  Word fetch(Word address, Word bytes);
   void waitForStream() const;
 
   const Program &program;
@@ -45,6 +48,8 @@ private:
   Recording recording;
 
   CUstream stream = nullptr;
+  /// The loops that the recording has begun and not ended.
+  size_t openLoops = 0;
   bool initializing = false;
   /// Whether the caller is capturing `stream` into a graph of its own.
   bool capturing = false;

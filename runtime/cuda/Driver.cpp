@@ -92,6 +92,13 @@ GpuScope::~GpuScope() {
 }
 // NOLINTEND(bugprone-exception-escape)
 
+OwnedStream createStream() {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING),
+        "create a stream");
+  return OwnedStream(stream);
+}
+
 OwnedEvent createEvent(CUevent_flags flags) {
   CUevent event = nullptr;
   check(driver().cuEventCreate(&event, flags), "create an event");

@@ -25,6 +25,8 @@
   X(cuFuncSetAttribute)                                                        \
   X(cuGetErrorName)                                                            \
   X(cuGetErrorString)                                                          \
+  X(cuGraphAddNode)                                                            \
+  X(cuGraphConditionalHandleCreate)                                            \
   X(cuGraphDestroy)                                                            \
   X(cuGraphExecDestroy)                                                        \
   X(cuGraphExecKernelNodeSetParams)                                            \
@@ -52,6 +54,7 @@
   X(cuModuleLoadDataEx)                                                        \
   X(cuModuleUnload)                                                            \
   X(cuStreamBeginCapture)                                                      \
+  X(cuStreamBeginCaptureToGraph)                                               \
   X(cuStreamCreate)                                                            \
   X(cuStreamDestroy)                                                           \
   X(cuStreamEndCapture)                                                        \
@@ -59,6 +62,7 @@
   X(cuStreamIsCapturing)                                                       \
   X(cuStreamQuery)                                                             \
   X(cuStreamSynchronize)                                                       \
+  X(cuStreamUpdateCaptureDependencies)                                         \
   X(cuStreamWaitEvent)                                                         \
   X(cuTensorMapEncodeIm2col)                                                   \
   X(cuTensorMapEncodeTiled)                                                    \
@@ -118,6 +122,9 @@ using Owned =
 
 using OwnedEvent = Owned<CUevent, &Driver::cuEventDestroy>;
 OwnedEvent createEvent(CUevent_flags flags);
+
+using OwnedStream = Owned<CUstream, &Driver::cuStreamDestroy>;
+OwnedStream createStream();
 
 /// Throws ErrorCode::OutOfMemory, after which the GPU is still usable.
 CUdeviceptr allocateMemory(size_t bytes);

@@ -18,10 +18,20 @@ public:
     check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED),
           action);
   }
+  /// Captures the body of a loop.
+  Capture(Launcher &launcher, const LoopNode &loop)
+      : launcher(launcher), bodyStream(createStream()),
+        stream(bodyStream.get()), condition(loop.condition) {
+    check(driver().cuStreamBeginCaptureToGraph(stream, loop.body, nullptr,
+                                               nullptr, 0,
+                                               CU_STREAM_CAPTURE_MODE_RELAXED),
+          action);
+  }
   ~Capture() {
     CUgraph abandoned = nullptr;
     if (stream &&
-        driver().cuStreamEndCapture(stream, &abandoned) == CUDA_SUCCESS)
+        driver().cuStreamEndCapture(stream, &abandoned) == CUDA_SUCCESS &&
+        !bodyStream)
       driver().cuGraphDestroy(abandoned);
   }
   Capture(const Capture &) = delete;
@@ -48,14 +58,26 @@ public:
     return chain;
   }
 
-  OwnedGraph finish() {
+  LoopNode beginLoop(Word flag) {
+    LoopNode loop = launcher.loops.begin(flag, launcher.context(), stream);
+    last = findLast();
+    return loop;
+  }
+
+  void finishBody(Word flag) {
+    launcher.loops.test(condition, flag, stream);
+    end();
+  }
+  OwnedGraph finish() { return OwnedGraph(end()); }
+
+private:
+  CUgraph end() {
     CUgraph graph = nullptr;
     check(driver().cuStreamEndCapture(std::exchange(stream, nullptr), &graph),
           action);
-    return OwnedGraph(graph);
+    return graph;
   }
 
-private:
   static constexpr std::string_view action = "capture a graph";
 
   /// The node that the next launch will wait for.
@@ -74,7 +96,9 @@ private:
   }
 
   Launcher &launcher;
+  OwnedStream bodyStream;
   CUstream stream;
+  CUgraphConditionalHandle condition = 0;
   CUgraphNode last = nullptr;
   /// Whether a library left other nodes beside `last` to wait for.
   bool forked = false;
@@ -102,8 +126,26 @@ std::unique_ptr<Graph> Graph::build(Launcher &launcher,
 Graph::Graph(Launcher &launcher, const Recording &recording)
     : launcher(launcher), currentWords(recording.words) {
   Capture capture(launcher);
-  for (size_t i = 0; i < recording.launches.size(); ++i)
-    nodes.push_back(capture.add(recording, i));
+  nodes.resize(recording.launches.size());
+  // Adds launches up to the end of a body, and gives the position of that.
+  auto addFrom = [&](auto &self, Capture &into, size_t i) -> size_t {
+    auto flag = [&] {
+      return recording.words[recording.launches[i].firstWord];
+    };
+    for (; i < nodes.size() &&
+           recording.launches[i].kind != Launch::Kind::LoopEnd;
+         ++i) {
+      if (recording.launches[i].kind != Launch::Kind::LoopBegin) {
+        nodes[i] = into.add(recording, i);
+        continue;
+      }
+      Capture body(launcher, into.beginLoop(flag()));
+      i = self(self, body, i + 1);
+      body.finishBody(flag());
+    }
+    return i;
+  };
+  addFrom(addFrom, capture, 0);
   captured = capture.finish();
   CUgraphExec instantiated = nullptr;
   check(driver().cuGraphInstantiateWithFlags(&instantiated, captured.get(), 0),

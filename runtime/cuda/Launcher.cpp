@@ -2,11 +2,8 @@
 
 namespace ferrule::runtime::cuda {
 
-Launcher::Launcher(const Program &program) : program(program) {
-  CUstream stream = nullptr;
-  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING),
-        "create a stream");
-  privateStream.reset(stream);
+Launcher::Launcher(const Program &program)
+    : program(program), privateStream(createStream()) {
   if (size_t bytes = program.workspaceBytes())
     workspace = allocateMemory(bytes);
 }
@@ -22,8 +19,8 @@ void Launcher::enqueue(const Recording &recording, size_t position,
   std::span<const Word> words = recording.wordsOf(launch);
   switch (launch.kind) {
   case Launch::Kind::Kernel: {
-    bool afterKernel = position > 0 && recording.launches[position - 1].kind !=
-                                           Launch::Kind::Copy;
+    bool afterKernel = position > 0 && recording.launches[position - 1].kind <=
+                                           Launch::Kind::Library;
     program.kernel(launch.index).launch(words, buffer, afterKernel, stream);
     break;
   }
@@ -33,6 +30,9 @@ void Launcher::enqueue(const Recording &recording, size_t position,
   case Launch::Kind::Copy:
     check(driver().cuMemcpyDtoDAsync(words[0], words[1], words[2], stream),
           "copy on the GPU");
+    break;
+  case Launch::Kind::LoopBegin:
+  case Launch::Kind::LoopEnd:
     break;
   }
 }

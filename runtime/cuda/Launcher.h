@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/cuda/Loops.h"
 #include "runtime/cuda/Program.h"
 #include "runtime/cuda/Recording.h"
 
@@ -15,7 +16,7 @@ public:
   Launcher(const Launcher &) = delete;
   Launcher &operator=(const Launcher &) = delete;
 
-  /// Enqueues the launch at `position` of the recording.
+  /// Enqueues the launch at `position` of the recording, which is no loop's.
   void enqueue(const Recording &recording, size_t position, CUstream stream);
 
   /// A kernel launch as a graph's node. Valid until the next use of this.
@@ -26,9 +27,11 @@ public:
   CUstream captureStream() const { return privateStream.get(); }
   CUcontext context() const { return program.gpu.context; }
 
+  Loops loops;
+
 private:
   const Program &program;
-  Owned<CUstream, &Driver::cuStreamDestroy> privateStream;
+  OwnedStream privateStream;
   CUdeviceptr workspace = 0;
   ParameterBuffer buffer;
 };

@@ -16,7 +16,11 @@ struct Launch {
     /// Its words are the tensors' addresses.
     Library,
     /// Its words are the destination, the source and the number of bytes.
-    Copy
+    Copy,
+    /// The launches between these two run for as long as a byte is set. Their
+    /// word is its address.
+    LoopBegin,
+    LoopEnd
   };
 
   Kind kind;

@@ -70,6 +70,11 @@ typedef struct FerruleRuntimeTable {
    * address and then its dimensions. */
   FerruleWord (*custom_call)(FerruleCall *, FerruleWord index,
                              const FerruleWord *tensors);
+  /* Whether to run a loop's body, given the address of its condition, one byte,
+   * and the number of turns so far. The loop must do nothing but launch, copy
+   * and run such loops, the same in every turn: a GPU records one turn, and
+   * repeats it by itself. */
+  FerruleWord (*test_loop)(FerruleCall *, FerruleWord flag, FerruleWord turn);
   /* NOLINTEND(readability-identifier-naming) */
 } FerruleRuntimeTable;
 
