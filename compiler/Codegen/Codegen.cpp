@@ -86,12 +86,12 @@ void packArguments(llvm::Function &kernel) {
 void tuneForCpu(llvm::Module &module, plan::KernelOp kernel,
                 const Target &target) {
   llvm::Function &function = *module.getFunction(kernel.getSymName());
-  // What a kernel writes overlaps nothing else that it touches.
-  for (llvm::Argument &argument : function.args())
-    if (argument.getType()->isPointerTy())
-      argument.addAttr(llvm::Attribute::NoAlias);
   if (kernel.getGrid())
     packArguments(function);
+  else // What a shared function writes overlaps nothing else that it touches.
+    for (llvm::Argument &argument : function.args())
+      if (argument.getType()->isPointerTy())
+        argument.addAttr(llvm::Attribute::NoAlias);
   for (llvm::Function &each : module) {
     if (each.isIntrinsic())
       continue;

@@ -8,6 +8,11 @@
 namespace ferrule {
 namespace {
 
+bool isInHostCode(Operation *op) {
+  Operation *parent = op->getParentOp();
+  return !parent || (belongsToHost(parent) && isInHostCode(parent));
+}
+
 /// The ops still to be offered to the backends, new ones among them.
 class Worklist : public RewriterBase::Listener {
 public:
@@ -24,8 +29,7 @@ public:
     while (!order.empty()) {
       Operation *op = order.front();
       order.pop_front();
-      if (waiting.erase(op) &&
-          (!op->getParentOp() || belongsToHost(op->getParentOp())))
+      if (waiting.erase(op) && isInHostCode(op))
         return op;
     }
     return nullptr;
@@ -97,10 +101,12 @@ LogicalResult assignBackends(ModuleOp module, const Backends &backends) {
   while (Operation *op = worklist.next()) {
     if (failed(checkTypes(op)))
       return failure();
-    if (belongsToHost(op))
+    // A backend may take a whole loop.
+    bool isLoop = isa<stablehlo::WhileOp>(op);
+    if (belongsToHost(op) && !isLoop)
       continue;
     rewriter.setInsertionPoint(op);
-    if (dissolve(op, rewriter))
+    if (!isLoop && dissolve(op, rewriter))
       continue;
 
     const Backend *winner = nullptr;
@@ -111,6 +117,8 @@ LogicalResult assignBackends(ModuleOp module, const Backends &backends) {
         best = benefit;
       }
     }
+    if (!winner && isLoop)
+      continue;
     if (!winner)
       return refuse(op);
     op->setAttr(backendAttrName, rewriter.getStringAttr(winner->name()));

@@ -36,6 +36,8 @@ struct FusionRule {
     Once,
     /// Elements many times, so only free ops and selections.
     Repeatedly,
+    /// Only what costs nothing.
+    Freely,
     /// Straight from memory, so only views.
     Memory,
   };

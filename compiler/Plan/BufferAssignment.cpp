@@ -3,6 +3,7 @@
 #include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Plan/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -19,6 +20,7 @@ BufferAssignment::BufferAssignment(func::FuncOp function) {
   for (Value argument : function.getArguments())
     place(argument, create(Kind::Given, argument, 0));
   assign(function.front());
+  assignDonors(function);
 
   SmallVector<ArenaBlock *> temporaries;
   for (Storage &storage : storages)
@@ -58,6 +60,16 @@ void BufferAssignment::place(Value tensor, Storage &storage) {
   storage.last = std::max(storage.last, lastUse(tensor));
 }
 
+/// The donated argument that lies there, if any.
+BlockArgument BufferAssignment::donorIn(const Storage &storage) const {
+  auto argument = dyn_cast_if_present<BlockArgument>(storage.tensor);
+  return storage.kind == Kind::Given && argument &&
+                 cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                     .getArgAttr(argument.getArgNumber(), donatedAttrName)
+             ? argument
+             : nullptr;
+}
+
 /// Storage that holds `tensor` and that `op` may overwrite.
 Storage &BufferAssignment::makeWritable(Value tensor, Operation *op) {
   Storage &current = *homes.at(tensor);
@@ -71,12 +83,51 @@ Storage &BufferAssignment::makeWritable(Value tensor, Operation *op) {
 
   Storage &copy = create(Kind::Temporary, tensor, step);
   copies[op].push_back({&copy, &current});
-  auto argument = dyn_cast<BlockArgument>(current.tensor);
-  if (dies && argument &&
-      op->getParentOfType<func::FuncOp>().getArgAttr(argument.getArgNumber(),
-                                                     donatedAttrName))
-    copy.donor = argument;
+  if (dies)
+    copy.donor = donorIn(current);
   return copy;
+}
+
+/// Whether the launch may write its result to `storage`.
+bool BufferAssignment::mayOverwrite(Operation *op,
+                                    const Storage &storage) const {
+  return storage.last <= steps.at(op).first &&
+         llvm::all_of(op->getOpOperands(), [&](OpOperand &input) {
+           return homes.at(input.get()) != &storage ||
+                  llvm::is_contained(overwritableInputs(op),
+                                     input.getOperandNumber());
+         });
+}
+
+/// Memory that is in the cache already, or that saves a copy, if there is any.
+Storage &BufferAssignment::chooseStorage(OpResult result) {
+  Operation *op = result.getOwner();
+  Storage *destination = destinations.lookup(result);
+  if (destination && mayOverwrite(op, *destination))
+    return *destination;
+  BlockArgument donor;
+  Storage *reusable = nullptr;
+  for (int64_t input : overwritableInputs(op)) {
+    Storage &storage = *homes.at(op->getOperand(input));
+    if (destination || !mayOverwrite(op, storage))
+      continue;
+    if (storage.kind == Kind::Temporary)
+      reusable = &storage;
+    if (!donor)
+      donor = donorIn(storage);
+  }
+  if (reusable && !donor)
+    return *reusable;
+  Storage &fresh = create(Kind::Temporary, result, steps.at(op).first);
+  fresh.donor = donor;
+  return fresh;
+}
+
+void BufferAssignment::prefer(Value tensor, Storage &storage) {
+  while (auto reshape = tensor.getDefiningOp<stablehlo::ReshapeOp>())
+    tensor = reshape.getOperand();
+  if (bytesOf(tensor) == storage.bytes)
+    destinations.try_emplace(tensor, &storage);
 }
 
 void BufferAssignment::assign(Block &block) {
@@ -117,7 +168,7 @@ void BufferAssignment::assignLaunch(Operation *op, bool inPlace,
   for (OpResult result : op->getResults())
     place(result,
           inPlace ? makeWritable(op->getOperand(result.getResultNumber()), op)
-                  : create(Kind::Temporary, result, step));
+                  : chooseStorage(result));
   if (workspaceBytes > 0) {
     Storage &workspace = create(Kind::Temporary, Value(), step);
     workspace.bytes = workspaceBytes;
@@ -146,8 +197,10 @@ void BufferAssignment::assignLoop(Operation *loop) {
   assign(condition);
   // The body may update the state in place once it has read it.
   for (unsigned i : indices) {
-    if (changes(i))
+    if (changes(i)) {
       state[i]->last = start;
+      prefer(yield->getOperand(i), *state[i]);
+    }
     place(body.getArgument(i), *state[i]);
   }
   assign(body);
@@ -175,16 +228,24 @@ void BufferAssignment::assignLoop(Operation *loop) {
 
 void BufferAssignment::assignBranches(Operation *op) {
   auto [start, end] = steps.at(op);
-  for (Value result : op->getResults()) {
-    place(result, create(Kind::Temporary, result, start));
-    homes.at(result)->last = std::max(homes.at(result)->last, end);
-  }
+  SmallVector<Storage *> joined;
+  for (Value result : op->getResults())
+    joined.push_back(&create(Kind::Temporary, result, start));
   for (Region &branch : op->getRegions()) {
-    assign(branch.front());
     Operation *yield = branch.front().getTerminator();
-    for (auto [result, value] :
-         llvm::zip_equal(op->getResults(), yield->getOperands()))
-      copies[yield].push_back({homes.at(result), homes.at(value)});
+    for (auto [storage, value] :
+         llvm::zip_equal(joined, yield->getOperands())) {
+      storage->last = start;
+      prefer(value, *storage);
+    }
+    assign(branch.front());
+    for (auto [storage, value] : llvm::zip_equal(joined, yield->getOperands()))
+      if (homes.at(value) != storage)
+        copies[yield].push_back({storage, homes.at(value)});
+  }
+  for (auto [storage, result] : llvm::zip_equal(joined, op->getResults())) {
+    storage->last = end;
+    place(result, *storage);
   }
 }
 
@@ -193,11 +254,36 @@ void BufferAssignment::assignResults(Operation *terminator) {
     Storage *storage = homes.at(result.get());
     if (storage->kind != Kind::Temporary) {
       Storage &copy = create(Kind::Output, result.get(), 0);
+      if (storage->kind == Kind::Given &&
+          llvm::count_if(terminator->getOperands(), [&](Value other) {
+            return homes.at(other) == storage;
+          }) == 1)
+        copy.donor = donorIn(*storage);
       copies[terminator].push_back({&copy, std::exchange(storage, &copy)});
     }
     storage->kind = Kind::Output;
     storage->output = result.getOperandNumber();
     results.push_back(storage);
+  }
+}
+
+/// A donated argument that no output has overwritten goes to the one that it
+/// was meant for, if it is dead by then.
+void BufferAssignment::assignDonors(func::FuncOp function) {
+  DenseSet<Value> taken;
+  for (const Storage *output : results)
+    if (output->donor)
+      taken.insert(output->donor);
+  for (Storage &storage : storages) {
+    if (storage.kind != Kind::Output || storage.donor)
+      continue;
+    for (BlockArgument argument : function.getArguments()) {
+      auto meant = function.getArgAttrOfType<IntegerAttr>(
+          argument.getArgNumber(), donatedAttrName);
+      if (meant && meant.getInt() == storage.output &&
+          !taken.contains(argument) && homes.at(argument)->last < storage.first)
+        storage.donor = argument;
+    }
   }
 }
 

@@ -10,7 +10,8 @@
 namespace ferrule {
 
 /// Memory that holds one tensor after another: a reshape shares its operand's,
-/// and an update in place or a loop takes over that of an operand that dies.
+/// and an elementwise segment, an update in place or a loop takes over that of
+/// an operand that dies.
 struct Storage : ArenaBlock {
   enum class Kind : uint8_t {
     /// An argument, or the result of an op that names memory. It is only read.
@@ -24,7 +25,8 @@ struct Storage : ArenaBlock {
   Value tensor;
   /// For an output: which one.
   unsigned output = 0;
-  /// A donated argument, dead once copied here: the two may be the same memory.
+  /// A donated argument that dies as this is first written, or before: the two
+  /// may be the same memory.
   BlockArgument donor;
 };
 
@@ -46,6 +48,7 @@ public:
     return copies.lookup(op);
   }
   ArrayRef<const Storage *> outputs() const { return results; }
+  const std::deque<Storage> &all() const { return storages; }
   const Expr &arenaBytes() const { return arena; }
 
 private:
@@ -53,13 +56,18 @@ private:
   int64_t lastUse(Value tensor) const;
   Storage &create(Storage::Kind kind, Value tensor, int64_t step);
   void place(Value tensor, Storage &storage);
+  BlockArgument donorIn(const Storage &storage) const;
   Storage &makeWritable(Value tensor, Operation *op);
+  bool mayOverwrite(Operation *op, const Storage &storage) const;
+  Storage &chooseStorage(OpResult result);
+  void prefer(Value tensor, Storage &storage);
 
   void assign(Block &block);
   void assignLaunch(Operation *op, bool inPlace, int64_t workspaceBytes);
   void assignLoop(Operation *loop);
   void assignBranches(Operation *op);
   void assignResults(Operation *terminator);
+  void assignDonors(func::FuncOp function);
 
   /// The steps at which each op starts, and at which its regions have ended.
   DenseMap<Operation *, std::pair<int64_t, int64_t>> steps;
@@ -67,6 +75,8 @@ private:
 
   std::deque<Storage> storages;
   DenseMap<Value, Storage *> homes;
+  /// Where a tensor will be copied to, unless it is computed there.
+  DenseMap<Value, Storage *> destinations;
   DenseMap<Operation *, const Storage *> workspaces;
   DenseMap<Operation *, SmallVector<Copy, 1>> copies;
   SmallVector<const Storage *> results;

@@ -1,3 +1,5 @@
+#include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Plan/BufferAssignment.h"
 #include "compiler/Plan/Fusion.h"
 #include "compiler/Plan/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -32,6 +34,35 @@ struct Contents {
   SetVector<Value> read;
 };
 
+/// Whether each element of `tensor` is used only for the element at the same
+/// position of the segment's result. `seen` holds the ops already followed.
+bool staysInPosition(Value tensor, DenseSet<Operation *> &seen) {
+  return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+    if (isa<plan::YieldOp>(user) || !seen.insert(user).second)
+      return true;
+    return (isa<stablehlo::ReshapeOp>(user) ||
+            stablehlo::isElementwise(user)) &&
+           elementCount(user->getResult(0)) == elementCount(tensor) &&
+           staysInPosition(user->getResult(0), seen);
+  });
+}
+
+void markOverwritableInputs(plan::SegmentOp segment) {
+  // A segment that transposes may work in tiles, and those at an edge overlap.
+  if (!segment.getBlock().getOps<stablehlo::TransposeOp>().empty())
+    return;
+  SmallVector<int64_t> inputs;
+  for (BlockArgument input : segment.getBlock().getArguments()) {
+    DenseSet<Operation *> seen;
+    if (bytesOf(input) == bytesOf(segment.getResult(0)) &&
+        staysInPosition(input, seen))
+      inputs.push_back(input.getArgNumber());
+  }
+  if (!inputs.empty())
+    segment->setAttr(overwritesAttrName,
+                     DenseI64ArrayAttr::get(segment.getContext(), inputs));
+}
+
 /// Copies the group into a segment, just before its root.
 plan::SegmentOp outline(const FusionGroup &group) {
   Operation *root = group.ops.front();
@@ -58,6 +89,8 @@ plan::SegmentOp outline(const FusionGroup &group) {
   }
   clone->setOperands(0, updated, body->getArguments().take_front(updated));
   plan::YieldOp::create(builder, root->getLoc(), clone->getResults());
+  if (group.isElementwise)
+    markOverwritableInputs(segment);
   return segment;
 }
 

@@ -20,6 +20,8 @@ using Reads = FusionRule::Reads;
 constexpr unsigned maxEdges = 384;
 /// An op is written out once for each different index that it is read at.
 constexpr size_t maxPaths = 2;
+/// Padding is only a test, which a stencil makes for each neighbour.
+constexpr size_t maxPadPaths = 9;
 
 /// How one group reads one op.
 struct Access {
@@ -32,17 +34,18 @@ struct Access {
   bool oneToOne = true;
   /// Fusing would compute the same elements again and again.
   bool repeated = false;
-  bool fromMemory = false;
+  /// The strictest limit on the way.
+  Reads limit = Reads::Once;
 
   bool isInOrder() const { return paths.size() == 1 && paths[0] == inOrder; }
 
   void merge(const Access &other) {
     for (size_t path : other.paths)
-      if (paths.size() <= maxPaths && !llvm::is_contained(paths, path))
+      if (paths.size() <= maxPadPaths && !llvm::is_contained(paths, path))
         paths.push_back(path);
     oneToOne &= other.oneToOne;
     repeated |= other.repeated;
-    fromMemory |= other.fromMemory;
+    limit = std::max(limit, other.limit);
   }
 };
 
@@ -76,7 +79,7 @@ Access accessOf(Operation *op, FusionRule rule, unsigned operand,
   if (keepsOrder && access.isInOrder())
     return access;
   access.repeated |= broadcast || keepsOrder || rule.reads != Reads::Once;
-  access.fromMemory |= rule.reads == Reads::Memory;
+  access.limit = std::max(access.limit, rule.reads);
   for (size_t &path : access.paths)
     path = llvm::hash_combine(path, op, operand) | 1U;
   return access;
@@ -96,6 +99,8 @@ public:
   std::vector<FusionGroup> run() {
     for (Operation *op : llvm::reverse(ops))
       visit(op);
+    for (auto [group, state] : llvm::zip_equal(groups, states))
+      group.isElementwise = !state.hasAnchor && state.domain.empty();
     return std::move(groups);
   }
 
@@ -116,8 +121,7 @@ private:
     };
     bool isData = isa<WeightOp>(op) ||
                   (isa<stablehlo::ConstantOp>(op) && belongsToHost(op));
-    if (isa<SizeOp, stablehlo::CustomCallOp>(op) ||
-        (belongsToHost(op) && op->getNumRegions() > 0) ||
+    if (isa<SizeOp, stablehlo::CustomCallOp, stablehlo::WhileOp, stablehlo::CaseOp, stablehlo::IfOp>(op) ||
         !llvm::all_of(op->getOperands(), isIn(invariant)))
       return;
     invariant.insert(op);
@@ -177,15 +181,16 @@ private:
 
   bool canJoin(Operation *op, FusionRule rule, size_t group,
                const Access &access) const {
-    if (access.fromMemory)
+    if (access.limit == Reads::Memory)
       return isView(op);
-    if (rule.role == Role::Free)
-      return true;
+    if (rule.role == Role::Free || access.limit == Reads::Freely)
+      return rule.role == Role::Free;
     const State &state = states[group];
     Operation *root = groups[group].ops.front();
     if (op->getBlock() != root->getBlock() ||
         state.edges + op->getNumOperands() > maxEdges ||
-        access.paths.size() > maxPaths ||
+        access.paths.size() >
+            (isa<stablehlo::PadOp>(op) ? maxPadPaths : maxPaths) ||
         (fromWeights.contains(op) && !invariant.contains(root)))
       return false;
 
@@ -236,7 +241,8 @@ private:
     for (unsigned operand : llvm::seq(updated, op->getNumOperands()))
       read(op->getOperand(operand), accessOf(op, rule, operand, access));
     visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
-      read(use->get(), {{1}, /*oneToOne=*/false, /*repeated=*/true});
+      read(use->get(),
+           {{1}, /*oneToOne=*/false, /*repeated=*/true, Reads::Freely});
     });
   }
 

@@ -13,6 +13,8 @@ struct FusionGroup {
   /// Consumers before producers; the first is the root.
   SmallVector<Operation *> ops;
   bool inPlace = false;
+  /// No op of it has loops of its own.
+  bool isElementwise = false;
 };
 
 /// The groups of a function whose ops have their backends.

@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
 namespace ferrule {
 namespace {
@@ -13,14 +14,36 @@ namespace {
 bool isWorthHoisting(plan::SegmentOp segment) {
   bool isStatic = true, computes = segment.getNumOperands() > 0;
   for (Operation &op : segment.getBlock().without_terminator()) {
-    isStatic &= !isa<SizeOp>(op) &&
-                cast<ShapedType>(op.getResult(0).getType()).hasStaticShape();
+    isStatic &=
+        !isa<SizeOp>(op) && llvm::all_of(op.getResultTypes(), [](Type type) {
+          return cast<ShapedType>(type).hasStaticShape();
+        });
     computes |= op.getNumOperands() > 0 && !isView(&op);
   }
   return isStatic && computes;
 }
 
 } // namespace
+
+void hoistInvariants(ModuleOp module) {
+  module.walk([](stablehlo::WhileOp loop) {
+    if (loop->getParentOfType<plan::SegmentOp>())
+      return;
+    moveLoopInvariantCode(
+        {&loop.getCond(), &loop.getBody()},
+        [&](Value value, Region *) {
+          return !loop->isAncestor(value.getParentBlock()->getParentOp());
+        },
+        [](Operation *op, Region *) {
+          if (auto segment = dyn_cast<plan::SegmentOp>(op))
+            return isWorthHoisting(segment);
+          return isa<WeightOp, stablehlo::ConstantOp, stablehlo::ReshapeOp>(
+                     op) &&
+                 cast<ShapedType>(op->getResult(0).getType()).hasStaticShape();
+        },
+        [&](Operation *op, Region *) { op->moveBefore(loop); });
+  });
+}
 
 void hoistWeights(ModuleOp module) {
   auto builder = OpBuilder::atBlockBegin(module.getBody());

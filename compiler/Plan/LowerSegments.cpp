@@ -70,11 +70,13 @@ LogicalResult lowerSegments(ModuleOp module, const Backends &backends) {
                                        [](plan::KernelOp kernel) -> Attribute {
                                          return FlatSymbolRefAttr::get(kernel);
                                        });
-    segment.replaceAllUsesWith(plan::DispatchOp::create(
+    auto dispatch = plan::DispatchOp::create(
         builder, segment.getLoc(), segment.getResultTypes(),
         segment.getInputs(), builder.getArrayAttr(kernels),
         segment.getInPlace(), lowering.workspaceBytes, lowering.library,
-        lowering.addresses));
+        lowering.addresses);
+    dispatch->setDiscardableAttrs(segment->getDiscardableAttrDictionary());
+    segment.replaceAllUsesWith(dispatch);
     segment.erase();
   }
   return success();

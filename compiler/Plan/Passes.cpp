@@ -15,9 +15,15 @@ namespace ferrule {
 bool belongsToHost(Operation *op) {
   if (auto constant = dyn_cast<stablehlo::ConstantOp>(op))
     return !isa<SplatElementsAttr>(constant.getValue());
-  return isa<WeightOp, plan::MaterializeOp, stablehlo::CustomCallOp,
-             stablehlo::WhileOp, stablehlo::CaseOp, stablehlo::IfOp,
+  if (isa<stablehlo::WhileOp>(op))
+    return !op->hasAttr(backendAttrName);
+  return isa<WeightOp, plan::MaterializeOp, stablehlo::CustomCallOp, stablehlo::CaseOp, stablehlo::IfOp,
              stablehlo::ReturnOp, func::ReturnOp, func::FuncOp, ModuleOp>(op);
+}
+
+ArrayRef<int64_t> overwritableInputs(Operation *launch) {
+  auto inputs = launch->getAttrOfType<DenseI64ArrayAttr>(overwritesAttrName);
+  return inputs ? inputs.asArrayRef() : ArrayRef<int64_t>();
 }
 
 const Backend *findBackend(const Backends &backends, StringRef name) {
@@ -44,6 +50,7 @@ void buildPlanPipeline(OpPassManager &manager, const Backends &backends) {
   // A weight that several ops use is packed once.
   manager.addPass(createCSEPass());
   add("ferrule-form-segments", formSegments);
+  add("ferrule-hoist-invariants", hoistInvariants);
   add("ferrule-hoist-weights", hoistWeights);
 }
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -41,39 +42,96 @@ def count(first, limit, step, x):
     return lax.while_loop(lambda s: s[0] < limit, lambda s: (s[0] + step, s[1] + 1), (first, x))
 
 
+def reread(x, y):
+    """Each new value is written while an old one is still needed."""
+    return repeat(3, lambda i, a, b: (a + b, a - b[::-1]), x, y)
+
+
+def branch_in_loop(x, y):
+    def step(i, a, b):
+        return lax.switch(i % 3, [lambda: (b, a), lambda: (a + b, a + b), lambda: (a.at[1].add(b[0]), b)])
+
+    return repeat(5, step, x, y)
+
+
+def invariant_work(x, y):
+    return repeat(3, lambda i, a: (a + (y + y).max(0) + (y + y)[::-1],), x)
+
+
+def collatz(start):
+    def step(state):
+        number, steps = state
+        return lax.cond(number % 2 == 0, lambda: number // 2, lambda: 3 * number + 1), steps + 1
+
+    return lax.while_loop(lambda state: state[0] > 1, step, (start, 0))
+
+
+def halve_until_small(x):
+    return lax.while_loop(lambda a: jnp.abs(a).max() > 0.1, lambda a: a / 2, x)
+
+
+def halve_each_time(x):
+    return repeat(3, lambda i, a: (halve_until_small(a) * 50,), x)
+
+
+def attend_each_turn(x, w):
+    return repeat(4, lambda i, a: (jax.nn.softmax(a @ w) + jax.nn.gelu(a),), x)
+
+
+def at_size(columns):
+    """A small loop is one kernel, and a large one is many."""
+    pair = (whole(6, columns), whole(6, columns))
+    loops = {
+        "swap": lambda x, y: repeat(3, lambda i, a, b: (b, a), x, y),
+        "rotate": lambda x, y: repeat(4, lambda i, a, b, c: (b, c, a + b), x, y, x),
+        "same-twice": lambda x, y: repeat(2, lambda i, a, b: (a + b,) * 2, x + y, x + y),
+        "captured": lambda x, y: repeat(3, lambda i, a: (a.at[i].add((x + y)[0]),), x + y),
+        "nested": nested,
+        "cache": fill_cache,
+        "reread": reread,
+        "branch-in-loop": branch_in_loop,
+        "invariant-work": invariant_work,
+    }
+    side = int(columns**0.5) * 3
+    return [
+        *(exact_case(f"{name}-{columns}", loop, *pair, dtypes=SUMS) for name, loop in loops.items()),
+        exact_case(
+            f"reads-itself-transposed-{side}",
+            lambda x: repeat(3, lambda i, a: (a.T + i.astype(a.dtype),), x),
+            whole(side, side),
+            dtypes=SUMS,
+        ),
+        exact_case(
+            f"no-turns-{columns}",
+            lambda x, i: repeat(i - 5, lambda j, a: (a + a,), x),
+            pair[0],
+            indices(below=3),
+            dtypes=SUMS,
+        ),
+        case(f"until-small-{columns}", halve_until_small, (5, columns)),
+        case(f"until-small-each-time-{columns}", halve_each_time, (5, columns), dtypes=("f32",)),
+    ]
+
+
 COUNTS = ((0, 10, 3), (-4, 5, 3), (7, 7, 1), (9, 2, 1))
-PAIR = (whole(6, 9), whole(6, 9))
 
 test_control_flow = differential(
     [
-        exact_case("swap", lambda x, y: repeat(3, lambda i, a, b: (b, a), x, y), *PAIR),
-        exact_case("rotate", lambda x, y: repeat(4, lambda i, a, b, c: (b, c, a + b), x, y, x), *PAIR, dtypes=SUMS),
-        exact_case(
-            "same-twice", lambda x, y: repeat(2, lambda i, a, b: (a + b,) * 2, x + y, x + y), *PAIR, dtypes=SUMS
-        ),
-        exact_case(
-            "captured", lambda x, y: repeat(3, lambda i, a: (a.at[i].add((x + y)[0]),), x + y), *PAIR, dtypes=SUMS
-        ),
-        exact_case(
-            "reads-itself-transposed",
-            lambda x: repeat(3, lambda i, a: (a.T + i.astype(a.dtype),), x),
-            whole(9, 9),
-            dtypes=SUMS,
-        ),
+        *at_size(9),
+        *at_size(40001),
         *(exact_case(f"count-{a}-{b}-{c}", partial(count, a, b, c), whole(3), dtypes=SUMS) for a, b, c in COUNTS),
-        exact_case("nested", nested, *PAIR, dtypes=SUMS),
-        exact_case(
-            "no-turns", lambda x, i: repeat(i - 5, lambda j, a: (a + a,), x), whole(5), indices(below=3), dtypes=SUMS
-        ),
         exact_case("old-value-still-read", old_and_new, whole(6, 9), indices(below=6), dtypes=SUMS),
-        exact_case("cache", fill_cache, *PAIR, dtypes=SUMS),
+        exact_case("collatz", collatz, indices(below=1000, lowest=500), dtypes=("i32",)),
         *(exact_case(f"switch-{i}", choose, whole(7), jnp.int32(i), dtypes=SUMS) for i in (-1, 0, 1, 2, 9)),
-        case(
-            "recurrent",
-            lambda xs, w: lax.scan(lambda h, x: 2 * (jnp.tanh(h @ w / 8 + x),), xs[0], xs),
-            (7, 3, 24),
-            (24, 24),
+        *(
+            case(
+                f"recurrent-{steps}-{width}",
+                lambda xs, w: lax.scan(lambda h, x: 2 * (jnp.tanh(h @ w / len(w) + x),), xs[0], xs),
+                (steps, 3, width),
+                (width, width),
+            )
+            for steps, width in ((7, 24), (300, 24), (5, 600))
         ),
-        case("until-small", lambda x: lax.while_loop(lambda a: jnp.abs(a).max() > 0.1, lambda a: a / 2, x), (5, 40)),
+        case("fused-ops-in-a-loop", attend_each_turn, (4, 20), (20, 20)),
     ]
 )

@@ -38,6 +38,10 @@ def segment_sum(x, ids):
     return jax.ops.segment_sum(x, ids, 50)
 
 
+def segment_sum_to_many(x, ids):
+    return jax.ops.segment_sum(x, ids, 300)
+
+
 def sorted_segment_sum(x, ids):
     return jax.ops.segment_sum(x, jnp.sort(ids), 50, indices_are_sorted=True)
 
@@ -56,6 +60,9 @@ SUMMED = ("f32", "i32", "i8")
 UPDATES = [
     exact_case("scalars", segment_sum, whole(20000), indices(20000, lowest=-3, below=55), dtypes=SUMMED),
     exact_case("rows", segment_sum, whole(500, 36), indices(500, below=45), dtypes=SUMMED),
+    exact_case("few-updates", segment_sum_to_many, whole(200, 5), indices(200, lowest=-3, below=305), dtypes=SUMMED),
+    exact_case("wide-rows", segment_sum, whole(90, 301), indices(90, below=50), dtypes=SUMMED),
+    exact_case("many-updates", segment_sum_to_many, whole(30011), indices(30011, lowest=-3, below=305), dtypes=SUMMED),
     exact_case("one-slot", segment_sum, whole(1024), indices(1024, lowest=7, below=8), dtypes=SUMMED),
     exact_case("sorted", sorted_segment_sum, whole(3000), indices(3000, lowest=-3, below=55), dtypes=SUMMED),
     exact_case("sorted-rows", sorted_segment_sum, whole(129, 20), indices(129, below=50), dtypes=SUMMED),

@@ -15,8 +15,8 @@ using Role = FusionRule::Role;
 using Reads = FusionRule::Reads;
 
 const Template *const cpuTemplates[] = {
-    &cpuAttention,       &cpuMatmul, &cpuRows, &cpuTopK,
-    &dynamicUpdateSlice, &mergeSort, &scan,    &scatter,
+    &cpuAttention, &cpuMatmul, &cpuRows, &cpuTopK,   &dynamicUpdateSlice,
+    &mergeSort,    &scan,      &scatter, &smallLoop,
 };
 
 const Template *const gpuTemplates[] = {
@@ -32,6 +32,7 @@ const Template *const gpuTemplates[] = {
     &mergeSort,
     &scan,
     &scatter,
+    &smallLoop,
 };
 
 const Template *findTemplate(Operation *op, const Target &target) {
@@ -85,21 +86,7 @@ public:
   FusionRule fusionRule(Operation *op, const Target &target) const override {
     if (const Template *chosen = findTemplate(op, target))
       return chosen->rule;
-    if (isView(op) || op->getNumOperands() == 0)
-      return {Role::Free};
-    if (isa<stablehlo::ConvertOp>(op) &&
-        bytesOf(getElementTypeOrSelf(op->getOperand(0))) <
-            bytesOf(getElementTypeOrSelf(op->getResult(0))))
-      return {Role::Free};
-    if (Arithmetic::supports(op))
-      return {Role::Computation};
-    if (Elemental::loops(op))
-      return {Role::Anchor,
-              isa<stablehlo::ReduceOp>(op) ? Reads::Once : Reads::Repeatedly};
-    return {Role::Selection,
-            isa<stablehlo::GatherOp, stablehlo::BitcastConvertOp>(op)
-                ? Reads::Repeatedly
-                : Reads::Once};
+    return elementalFusionRule(op);
   }
 
   LogicalResult lower(plan::SegmentOp segment, SymbolTable &symbols,
@@ -123,6 +110,24 @@ public:
 };
 
 } // namespace
+
+FusionRule elementalFusionRule(Operation *op) {
+  if (isView(op) || op->getNumOperands() == 0)
+    return {Role::Free};
+  if (isa<stablehlo::ConvertOp>(op) &&
+      bytesOf(getElementTypeOrSelf(op->getOperand(0))) <
+          bytesOf(getElementTypeOrSelf(op->getResult(0))))
+    return {Role::Free};
+  if (Arithmetic::supports(op))
+    return {Role::Computation};
+  if (Elemental::loops(op))
+    return {Role::Anchor,
+            isa<stablehlo::ReduceOp>(op) ? Reads::Once : Reads::Repeatedly};
+  return {Role::Selection,
+          isa<stablehlo::GatherOp, stablehlo::BitcastConvertOp>(op)
+              ? Reads::Repeatedly
+              : Reads::Once};
+}
 
 std::unique_ptr<Kernel> createKernel(Job &job, StringRef name) {
   if (job.target.isCuda())

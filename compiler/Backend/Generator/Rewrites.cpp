@@ -57,27 +57,11 @@ bool expandThinProduct(fused::MatmulOp op, RewriterBase &rewriter) {
   };
   Value lhs = spread(op.getLhs(), {0, m, k});
   Value sum = graph.sum(graph.multiply(lhs, spread(op.getRhs(), {0, k, n})), k);
-  if (fewColumns)
+  if (fewColumns && sizes.rows != 1 && sizes.columns != 1)
     sum = graph.transpose(sum, {0, 2, 1});
+  sum = graph.reshape(sum, shapeOf(op.getResult()));
   rewriter.replaceOp(op,
                      graph.convert(sum, getElementTypeOrSelf(op.getResult())));
-  return true;
-}
-
-/// A sum of narrow floats  =>  the same in f32, rounded once.
-bool widenSum(stablehlo::ReduceOp op, RewriterBase &rewriter) {
-  Type element = getElementTypeOrSelf(op.getResult(0));
-  if (!isa_and_present<stablehlo::AddOp>(soleCombiner(op)) ||
-      !isa<FloatType>(element) || accumulatorType(element) == element)
-    return false;
-  GraphBuilder graph(rewriter, op.getLoc());
-  Value input = graph.convert(op.getInputs().front(), accumulatorType(element));
-  Value sum = graph.reduce(
-      input,
-      graph.convert(op.getInitValues().front(), accumulatorType(element)),
-      op.getDimensions(),
-      [](GraphBuilder &g, Value a, Value b) { return g.add(a, b); });
-  rewriter.replaceOp(op, graph.convert(sum, element));
   return true;
 }
 
@@ -177,6 +161,22 @@ bool splitConcatenation(stablehlo::ConcatenateOp op, RewriterBase &rewriter) {
 }
 
 } // namespace
+
+bool widenSum(stablehlo::ReduceOp op, RewriterBase &rewriter) {
+  Type element = getElementTypeOrSelf(op.getResult(0));
+  if (!isa_and_present<stablehlo::AddOp>(soleCombiner(op)) ||
+      !isa<FloatType>(element) || accumulatorType(element) == element)
+    return false;
+  GraphBuilder graph(rewriter, op.getLoc());
+  Value input = graph.convert(op.getInputs().front(), accumulatorType(element));
+  Value sum = graph.reduce(
+      input,
+      graph.convert(op.getInitValues().front(), accumulatorType(element)),
+      op.getDimensions(),
+      [](GraphBuilder &g, Value a, Value b) { return g.add(a, b); });
+  rewriter.replaceOp(op, graph.convert(sum, element));
+  return true;
+}
 
 bool rewriteForGenerator(Operation *op, RewriterBase &rewriter,
                          const Target &target) {

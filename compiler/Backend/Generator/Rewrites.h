@@ -11,6 +11,9 @@ namespace ferrule::generator {
 bool rewriteForGenerator(Operation *op, RewriterBase &rewriter,
                          const Target &target);
 
+/// A sum of narrow floats  =>  the same in f32, rounded once.
+bool widenSum(stablehlo::ReduceOp op, RewriterBase &rewriter);
+
 /// The position of a row's extremum  =>  the extremum, then the least position
 /// that holds it or a NaN. Both are row reductions, which may take any order.
 bool expandArgExtremum(stablehlo::ReduceOp op, RewriterBase &rewriter);

@@ -10,6 +10,7 @@ extern const Template dynamicUpdateSlice;
 extern const Template mergeSort;
 extern const Template scan;
 extern const Template scatter;
+extern const Template smallLoop;
 
 extern const Template cpuAttention;
 extern const Template cpuMatmul;
@@ -28,6 +29,9 @@ extern const Template tensorCoreMatmul;
 /// Emits a segment with no template in tiles, if it transposes enough for that
 /// to pay, and says whether it did.
 bool emitTransposingLoop(Job &job);
+
+/// How an op with no template fuses.
+FusionRule elementalFusionRule(Operation *op);
 
 /// A kernel for the job's device, for templates that serve both.
 std::unique_ptr<Kernel> createKernel(Job &job, StringRef name);

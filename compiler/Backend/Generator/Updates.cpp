@@ -1,4 +1,6 @@
-// The ops that change part of a tensor in place, on both devices.
+
+
+#include "compiler/Backend/Generator/Updates.h"
 
 #include "compiler/Backend/Generator/Core/LoopingOps.h"
 #include "compiler/Backend/Generator/Core/SelectingOps.h"
@@ -14,28 +16,26 @@ Expr innermost(ArrayRef<Expr> shape) {
   return shape.empty() ? 1 : shape.back();
 }
 
-void emitDynamicUpdateSlice(Job &job, Operation *anchor) {
-  auto op = cast<stablehlo::DynamicUpdateSliceOp>(anchor);
+void updateSlice(Kernel &k, stablehlo::DynamicUpdateSliceOp op) {
   Shape shape = shapeOf(op.getUpdate());
   if (product(shape) == 0)
     return;
-  std::unique_ptr<Kernel> kernel = createKernel(job, "update");
-  kernel->forEachElement(shape, innermost(shape), [&](ArrayRef<Expr> index) {
-    Index target = dynamicSliceIndex(kernel->elements, op.getOperand(),
+  k.forEachElement(shape, innermost(shape), [&](ArrayRef<Expr> index) {
+    Index target = dynamicSliceIndex(k.elements, op.getOperand(),
                                      op.getStartIndices(), shape, index);
-    kernel->store(kernel->outputs.front(),
-                  linearize(target, shapeOf(op.getResult())),
-                  kernel->elements.at(op.getUpdate(), index));
+    k.store(k.outputs.front(), linearize(target, shapeOf(op.getResult())),
+            k.elements.at(op.getUpdate(), index));
   });
 }
 
 /// Updates that may meet are applied by one thread, in order, so the result is
 /// the same on every run. Those that cannot meet run in parallel. With sorted
-/// indices, the thread of a slot's first update applies all of that slot's.
+/// indices, one thread applies all of a slot's: the slot's own, or if most
+/// slots get none, that of its first update.
 class Scatter {
 public:
-  explicit Scatter(stablehlo::ScatterOp op)
-      : op(op), numbers(op.getScatterDimensionNumbers()),
+  Scatter(stablehlo::ScatterOp op, Kernel &k)
+      : op(op), k(k), numbers(op.getScatterDimensionNumbers()),
         shape(shapeOf(op.getResult(0))),
         updateShape(shapeOf(op.getUpdates().front())),
         scatterAxes(
@@ -54,36 +54,67 @@ public:
       parallelAxes.push_back(scatterAxes[batchPosition(d)]);
     isSorted = op.getIndicesAreSorted() && scattersToSlots(op) &&
                scatterAxes.size() == 1;
+    visitsSlots =
+        isSorted && slotCount().bounds().max <= updateCount().bounds().max;
     if (op.getUniqueIndices() || isSorted)
       parallelAxes = axesUpTo(updateShape.size());
     llvm::sort(parallelAxes);
     serialAxes = axesExcept(updateShape.size(), parallelAxes);
   }
 
-  void emit(Job &job) {
+  void emit() {
     if (product(updateShape) == 0)
       return;
-    std::unique_ptr<Kernel> kernel = createKernel(job, "scatter");
-    Shape parallelShape = permute(updateShape, parallelAxes);
-    kernel->forEachElement(
-        parallelShape, lanesShareAnIndex() ? parallelShape.back() : 1,
-        [&](ArrayRef<Expr> outer) {
-          foldIndices(*kernel, permute(updateShape, serialAxes), {},
-                      [&](ArrayRef<Expr> inner, ArrayRef<Val>) {
-                        Index index(updateShape.size());
-                        for (auto [axis, coordinate] :
-                             llvm::zip_equal(parallelAxes, outer))
-                          index[axis] = coordinate;
-                        for (auto [axis, coordinate] :
-                             llvm::zip_equal(serialAxes, inner))
-                          index[axis] = coordinate;
-                        update(*kernel, index);
-                        return Vals();
-                      });
-        });
+    Shape threads = permute(updateShape, parallelAxes);
+    if (visitsSlots)
+      threads[scatterAxes.front()] = slotCount();
+    // A CPU walks the updates once for a long piece of their rows, not once for
+    // each vector.
+    if (!k.target.isCuda() && !serialAxes.empty() && lanesShareAnIndex())
+      return emitInPieces(threads);
+    k.forEachElement(threads, lanesShareAnIndex() ? threads.back() : 1,
+                     [&](ArrayRef<Expr> outer) {
+                       inOrder(
+                           [&](ArrayRef<Expr> inner) { update(outer, inner); });
+                     });
   }
 
 private:
+  const Expr &slotCount() const {
+    return shape[numbers.getScatterDimsToOperandDims().front()];
+  }
+  const Expr &updateCount() const { return updateShape[scatterAxes.front()]; }
+
+  void inOrder(function_ref<void(ArrayRef<Expr>)> body) {
+    foldIndices(k, permute(updateShape, serialAxes), {},
+                [&](ArrayRef<Expr> inner, ArrayRef<Val>) {
+                  body(inner);
+                  return Vals();
+                });
+  }
+
+  void emitInPieces(Shape threads) {
+    constexpr int64_t pieceBytes = 512;
+    int64_t bytes = bytesOf(k.outputs.front().element);
+    int64_t piece = pieceBytes / bytes;
+    int64_t width = k.target.vectorBytes() / std::max<int64_t>(bytes, 4);
+    Expr columns =
+        std::exchange(threads.back(), ceilDiv(threads.back(), piece));
+    k.forEachLongTask(
+        threads, product(updateShape) / 2, [&](ArrayRef<Expr> task) {
+          Expr start = task.back() * piece;
+          inOrder([&](ArrayRef<Expr> inner) {
+            Index outer(task);
+
+            k.forEachVector(k.minimum(columns - start, piece), width,
+                            [&](const Expr &i) {
+                              outer.back() = k.within(start + i, columns);
+                              update(outer, inner);
+                            });
+          });
+        });
+  }
+
   int64_t batchPosition(int64_t d) const {
     return d < numbers.getIndexVectorDim() ? d : d - 1;
   }
@@ -97,7 +128,12 @@ private:
     return false;
   }
 
-  void update(Kernel &k, ArrayRef<Expr> index) {
+  void update(ArrayRef<Expr> outer, ArrayRef<Expr> inner) {
+    Index index(updateShape.size());
+    for (auto [axis, coordinate] : llvm::zip_equal(parallelAxes, outer))
+      index[axis] = coordinate;
+    for (auto [axis, coordinate] : llvm::zip_equal(serialAxes, inner))
+      index[axis] = coordinate;
     Index batch = permute(index, scatterAxes), target(shape.size());
     Shape window(shape.size(), 1);
     for (auto [axis, d] :
@@ -110,21 +146,33 @@ private:
                          numbers.getScatterIndicesBatchingDims()))
       target[d] = batch[batchPosition(from)];
 
-    // As in XLA, a window that does not fit is left out whole.
+    if (visitsSlots) {
+      target[numbers.getScatterDimsToOperandDims().front()] = batch.front();
+      Expr first = updatesBelow(batch.front());
+      return apply(k.less(0, 1), target, index, first,
+                   updatesBelow(batch.front() + 1) - first);
+    }
+
+    // Each element that falls outside is left out.
     Val fits = k.less(0, 1);
     Value indices = op.getScatterIndices();
     for (auto [component, d] :
          llvm::enumerate(numbers.getScatterDimsToOperandDims())) {
-      Expr starts = shape[d] - window[d] + 1;
       Expr start = k.elements.clampedIndex(
           indices,
           componentIndex(indices, batch, numbers.getIndexVectorDim(),
                          static_cast<int64_t>(component)),
-          -1, starts);
-      fits = fits & k.less(-1, start) & k.less(start, starts);
+          window[d] * -1, shape[d]);
       target[d] = target[d] + start;
+      fits = fits & k.less(-1, target[d]) & k.less(target[d], shape[d]);
     }
-    Expr count = isSorted ? updatesFrom(k, batch.front()) : 1;
+    apply(fits, target, index, isSorted ? batch.front() : 0,
+          isSorted ? updatesFrom(batch.front()) : 1);
+  }
+
+  /// Combines one update into `target`, or `count` sorted ones from `first` on.
+  void apply(Val fits, ArrayRef<Expr> target, ArrayRef<Expr> index,
+             const Expr &first, const Expr &count) {
     k.when(fits & k.less(0, count), [&] {
       Expr position = linearize(target, shape);
       Vals slot;
@@ -133,16 +181,15 @@ private:
       slot = k.fold(count, slot, [&](const Expr &step, ArrayRef<Val> before) {
         Index source(index);
         if (isSorted)
-          source[scatterAxes.front()] =
-              k.within(batch.front() + step, updateShape[scatterAxes.front()]);
-        return combine(k, before, source);
+          source[scatterAxes.front()] = k.within(first + step, updateCount());
+        return combine(before, source);
       });
       for (auto [output, value] : llvm::zip_equal(k.outputs, slot))
         k.store(output, position, value);
     });
   }
 
-  Vals combine(Kernel &k, ArrayRef<Val> slot, ArrayRef<Expr> index) {
+  Vals combine(ArrayRef<Val> slot, ArrayRef<Expr> index) {
     Region &combiner = op.getUpdateComputation();
     auto typeOf = [&](size_t i) {
       return getElementTypeOrSelf(combiner.getArgument(i));
@@ -159,11 +206,33 @@ private:
     return results;
   }
 
+  /// How many of the sorted indices are less than `slot`.
+  Expr updatesBelow(const Expr &slot) {
+    Value indices = op.getScatterIndices();
+    int64_t most = updateCount().bounds().max, bits = llvm::Log2_64(most) + 1;
+    Val total = k.emit(updateCount());
+    auto advance = [&](const Expr &step, ArrayRef<Val> below) {
+      Val further = lesser(
+          below[0] + (k.emit(1) << k.emit(Expr(bits - 1) - step)), total);
+      Expr index = k.elements.clampedIndex(
+          indices,
+          componentIndex(indices, k.bind(further - 1, {0, most - 1}),
+                         numbers.getIndexVectorDim(), 0),
+          -1, slotCount());
+      return Vals{select(k.less(index, slot), further, below[0])};
+    };
+    Vals none = {k.emit(0)};
+    return k.bind(k.choose(
+                      total > 0, [&] { return k.fold(bits, none, advance); },
+                      [&] { return none; })[0],
+                  {0, most});
+  }
+
   /// How many updates share the sorted index at `first`; 0 if it is not the
   /// first of them.
-  Expr updatesFrom(Kernel &k, const Expr &first) {
+  Expr updatesFrom(const Expr &first) {
     Value indices = op.getScatterIndices();
-    Expr total = updateShape[scatterAxes.front()];
+    Expr total = updateCount();
     auto indexAt = [&](Val place) {
       Expr checked = k.bind(place, {0, total.bounds().max - 1});
       return k.elements.at(
@@ -186,14 +255,32 @@ private:
   }
 
   stablehlo::ScatterOp op;
+  Kernel &k;
   stablehlo::ScatterDimensionNumbersAttr numbers;
   Shape shape, updateShape;
   /// Axes of the updates, and the axes of the result that the window's become.
   Axes scatterAxes, parallelAxes, serialAxes, windowTargets;
-  bool isSorted;
+  bool isSorted, visitsSlots;
 };
 
+void emitAlone(Job &job, Operation *op) {
+  bool isScatter = isa<stablehlo::ScatterOp>(op);
+  if (elementCount(op->getOperand(isScatter ? op->getNumResults() + 1 : 1)) !=
+      0)
+    emitUpdate(*createKernel(job, isScatter ? "scatter" : "update"), op);
+}
+
 } // namespace
+
+bool isUpdate(Operation *op) {
+  return isa<stablehlo::DynamicUpdateSliceOp, stablehlo::ScatterOp>(op);
+}
+
+void emitUpdate(Kernel &k, Operation *op) {
+  if (auto update = dyn_cast<stablehlo::DynamicUpdateSliceOp>(op))
+    return updateSlice(k, update);
+  Scatter(cast<stablehlo::ScatterOp>(op), k).emit();
+}
 
 const Template dynamicUpdateSlice = {
     .accepts =
@@ -201,7 +288,7 @@ const Template dynamicUpdateSlice = {
           return isa<stablehlo::DynamicUpdateSliceOp>(op);
         },
     .rule = {FusionRule::Role::InPlace},
-    .emit = emitDynamicUpdateSlice,
+    .emit = emitAlone,
 };
 
 const Template scatter = {
@@ -214,10 +301,7 @@ const Template scatter = {
                                              .getTypes();
         },
     .rule = {FusionRule::Role::InPlace},
-    .emit =
-        [](Job &job, Operation *op) {
-          Scatter(cast<stablehlo::ScatterOp>(op)).emit(job);
-        },
+    .emit = emitAlone,
 };
 
 } // namespace ferrule::generator

@@ -180,6 +180,11 @@ public:
     bool suits = llvm::TypeSwitch<Operation *, bool>(op)
                      .Case<fused::AttentionOp, fused::ConvolutionOp>(
                          [](auto typed) { return suitsCudnn(typed); })
+                     // Few sums of many terms are a reduction.
+                     .Case([](fused::MatmulOp product) {
+                       Shape shape = shapeOf(product.getResult());
+                       return (shape[1] * shape[2]).bounds().max > 4;
+                     })
                      .Default(true);
     return suits ? Benefit::library : 0;
   }

@@ -13,7 +13,7 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   using SimplifyPassBase::SimplifyPassBase;
 
   void runOnOperation() override {
-
+    simplifyLoops(getOperation());
     Rules rules;
     addMovementRules(rules);
     if (fold)

@@ -11,4 +11,7 @@ void addFoldingRules(Rules &rules);
 void addMovementRules(Rules &rules);
 void addArithmeticRules(Rules &rules);
 
+/// Takes out of each loop's state what never changes.
+void simplifyLoops(Operation *root);
+
 } // namespace ferrule::graph

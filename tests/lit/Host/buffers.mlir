@@ -40,6 +40,20 @@ func.func @still_read(%cache: tensor<64xf32> {ferrule.donated_to = 0}, %i: tenso
 func.func @bounded(%a: !rows) -> !rows {
   %0 = stablehlo.tanh %a : !rows
   %1 = plan.materialize %0 : !rows
-  %2 = stablehlo.sine %1 : !rows
+  %2 = stablehlo.reverse %1, dims = [1] : !rows
   return %2 : !rows
+}
+
+// -----
+
+// An elementwise result takes the memory of a donated argument that it reads,
+// and a later result that of one which is dead by then.
+// CHECK: outputs = [{donor = 0{{.*}}}, {donor = 1
+// CHECK-LABEL: @ferrule_entry_0
+// CHECK-NOT: "copy"
+func.func @step(%p: tensor<64xf32> {ferrule.donated_to = 0}, %g: tensor<64xf32> {ferrule.donated_to = 1}) -> (tensor<64xf32>, tensor<64xf32>) {
+  %r = stablehlo.reverse %g, dims = [0] : tensor<64xf32>
+  %0 = stablehlo.subtract %p, %r : tensor<64xf32>
+  %1 = stablehlo.reverse %0, dims = [0] : tensor<64xf32>
+  return %0, %1 : tensor<64xf32>, tensor<64xf32>
 }

@@ -2,7 +2,7 @@
 // RUN: ferrule-compile %s --target=cuda:sm_90 --backends=generator --explain -o %t 2>&1 | FileCheck %s --check-prefix=ALONE
 // RUN: ferrule-compile %s --target=cuda:sm_90 --stop-after=kernel -o - | FileCheck %s --check-prefix=KERNEL
 
-// CHECK: main: 3 segments, an arena of 32768 bytes
+// CHECK: main: 3 segments, an arena of 16384 bytes
 // CHECK-NEXT: 0 library f32[1, 64, 64] matmul
 // CHECK-NEXT: 1 library f32[1, 64, 64] matmul
 // CHECK-NEXT: 2 generator f32[64, 64] cosine

@@ -145,9 +145,13 @@ Buffer Kernel::workspace(Type element, int64_t byteOffset) {
   return carve(workspacePointer, 256, element, byteOffset);
 }
 
-void Kernel::storeResults(ArrayRef<Expr> index) {
-  for (auto [result, output] :
-       llvm::zip_equal(job.segment.getYielded(), outputs))
+void Kernel::forEachLongTask(ArrayRef<Expr> shape, const Expr &,
+                             function_ref<void(ArrayRef<Expr>)> body) {
+  forEachElement(shape, 1, body);
+}
+
+void Kernel::storeResults(ValueRange results, ArrayRef<Expr> index) {
+  for (auto [result, output] : llvm::zip_equal(results, outputs))
     store(output, linearize(index, shapeOf(result)),
           elements.at(result, index));
 }
@@ -184,6 +188,11 @@ Expr contiguousRun(plan::SegmentOp segment, const Expr &count) {
         elementCount(op.getResult(0)) == count)
       run = commonFactor(run, runOf(&op));
   return run;
+}
+
+bool hasInnerLoops(plan::SegmentOp segment) {
+  return llvm::any_of(segment.getBlock(),
+                      [](Operation &op) { return Elemental::loops(&op); });
 }
 
 Expr instructionsPerElement(plan::SegmentOp segment, const Expr &count) {

@@ -33,8 +33,16 @@ public:
   virtual void forEachElement(ArrayRef<Expr> shape, const Expr &run,
                               function_ref<void(ArrayRef<Expr>)> body) = 0;
 
+  /// The same with no vectors, for a body that does much: `cycles` in all.
+  virtual void forEachLongTask(ArrayRef<Expr> shape, const Expr &cycles,
+                               function_ref<void(ArrayRef<Expr>)> body);
+
   /// Computes and stores the segment's results at `index`.
-  void storeResults(ArrayRef<Expr> index);
+  void storeResults(ArrayRef<Expr> index) {
+    storeResults(job.segment.getYielded(), index);
+  }
+  /// The same for other tensors, one for each of `outputs`.
+  void storeResults(ValueRange results, ArrayRef<Expr> index);
   /// Given the element of the anchor's result at `index`, in a register of any
   /// type of its kind that is `from`, runs the epilogue and stores the result.
   void finish(Value anchor, ArrayRef<Expr> index, Val value, Type from);
@@ -72,6 +80,8 @@ private:
 /// The longest aligned run of `count` elements along which no op of the segment
 /// jumps, so that vectors inside it are contiguous or uniform.
 Expr contiguousRun(plan::SegmentOp segment, const Expr &count);
+/// Whether each element of the segment takes a loop.
+bool hasInnerLoops(plan::SegmentOp segment);
 /// Roughly the instructions for one element of the segment's result.
 Expr instructionsPerElement(plan::SegmentOp segment, const Expr &count);
 /// The least and the greatest size in bytes of the elements that the segment

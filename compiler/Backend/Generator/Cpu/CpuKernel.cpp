@@ -1,6 +1,7 @@
 #include "compiler/Backend/Generator/Cpu/CpuKernel.h"
 
 #include "compiler/Plan/Indexing.h"
+#include "compiler/Plan/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace ferrule::generator {
@@ -28,6 +29,17 @@ void prefetch(Val address, bool soon) {
 CpuKernel::CpuKernel(Job &job, StringRef name)
     : Kernel(job, name, extraArguments(job.segment.getContext())) {
   setLaunchField("scratch_bytes", builder.getI64IntegerAttr(0));
+  // What a kernel writes overlaps nothing else that it touches, unless the
+  // result may take an input's memory.
+  auto shared = llvm::to_vector(overwritableInputs(job.segment));
+  if (!shared.empty())
+    shared.push_back(job.segment.getNumOperands());
+  for (BlockArgument argument : function.getArguments())
+    if (isa<LLVM::LLVMPointerType>(argument.getType()) &&
+        !llvm::is_contained(shared, argument.getArgNumber()))
+      function.setArgAttr(argument.getArgNumber(),
+                          LLVM::LLVMDialect::getNoAliasAttrName(),
+                          builder.getUnitAttr());
 }
 
 Val CpuKernel::extraArgument(unsigned number) {
@@ -56,9 +68,7 @@ void CpuKernel::forEachElement(ArrayRef<Expr> shape, const Expr &run,
       target.vectorBytes() /
       std::max<int64_t>(elementSizes(job.segment).second, 4);
   // An inner loop is one chain of dependent steps, so it gets several at once.
-  bool loops = llvm::any_of(job.segment.getBlock(), [](Operation &op) {
-    return Elemental::loops(&op);
-  });
+  bool loops = hasInnerLoops(job.segment);
   int64_t width = loops ? 4 * registerWidth : registerWidth;
 
   int64_t piece = loops ? 4 * width : 2048;
@@ -73,6 +83,12 @@ void CpuKernel::forEachElement(ArrayRef<Expr> shape, const Expr &run,
           reshapeIndex({place[0], within(start + i, run)}, {runs, run}, shape));
     });
   });
+}
+
+void CpuKernel::forEachLongTask(ArrayRef<Expr> shape, const Expr &cycles,
+                                function_ref<void(ArrayRef<Expr>)> body) {
+  forEachTask(product(shape), cycles,
+              [&](const Expr &task) { body(delinearize(task, shape)); });
 }
 
 Buffer CpuKernel::scratch(Type element, int64_t count) {

@@ -24,6 +24,9 @@ public:
   void forEachElement(ArrayRef<Expr> shape, const Expr &run,
                       function_ref<void(ArrayRef<Expr>)> body) override;
 
+  void forEachLongTask(ArrayRef<Expr> shape, const Expr &cycles,
+                       function_ref<void(ArrayRef<Expr>)> body) override;
+
   /// New memory of the running thread, aligned to a cache line.
   Buffer scratch(Type element, int64_t count);
 
