@@ -1,0 +1,1 @@
+"""Times single generated kernels beside the vendor's, on a GPU."""

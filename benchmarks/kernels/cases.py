@@ -1,0 +1,138 @@
+"""What is timed: an operation as JAX spells it, and as PyTorch hands it to cuBLASLt or cuDNN."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+
+@dataclass(frozen=True)
+class Operand:
+    shape: tuple[int, ...]
+    dtype: str = "bfloat16"
+    deviation: float = 1.0
+    is_weight: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    """`reference` gets floats as f32. `peer` is given the operands, and gives the call to time."""
+
+    name: str
+    function: Callable[..., jax.Array]
+    operands: list[Operand]
+    reference: Callable[..., Any]
+    peer: Callable[..., Callable[[], Any]]
+    # The peer's time over Ferrule's that is aimed at.
+    goal: float
+
+
+def deferred(function: Callable[..., Any]) -> Callable[..., Callable[[], Any]]:
+    return lambda *operands: lambda: function(*operands)
+
+
+def matmul(name: str, rows: int, depth: int, columns: int, layout: str = "nt") -> Case:
+    """A `t` in `layout` says that a factor is stored transposed, as the weights of a linear layer are."""
+
+    def multiply(a: Any, b: Any) -> Any:
+        return (a.T if layout[0] == "t" else a) @ (b.T if layout[1] == "t" else b)
+
+    left = Operand((depth, rows) if layout[0] == "t" else (rows, depth))
+    right = Operand((columns, depth) if layout[1] == "t" else (depth, columns), deviation=depth**-0.5)
+    title = f"{name} {rows}x{depth}x{columns} {layout}"
+    return Case(title, multiply, [left, right], multiply, deferred(multiply), 0.95)
+
+
+def attention(name: str, batch: int, length: int, heads: int, groups: int, head: int, causal: bool) -> Case:
+    def attend(query: Any, key: Any, value: Any, backend: SDPBackend = SDPBackend.CUDNN_ATTENTION) -> Any:
+        by_head = [x.transpose(1, 2) for x in (query, key, value)]
+        with sdpa_kernel(backend):
+            return F.scaled_dot_product_attention(*by_head, is_causal=causal, enable_gqa=True).transpose(1, 2)
+
+    return Case(
+        f"{name} {batch}x{length}x{heads}x{head}{' causal' * causal}",
+        lambda *operands: jax.nn.dot_product_attention(*operands, is_causal=causal),
+        [Operand((batch, length, count, head)) for count in (heads, groups, groups)],
+        functools.partial(attend, backend=SDPBackend.MATH),
+        deferred(attend),
+        0.9,
+    )
+
+
+def row_wise(name: str, rows: int, columns: int) -> Case:
+    """The peer is a copy, which moves as many bytes."""
+    jax_function, reference = {
+        "softmax": (jax.nn.softmax, lambda x: x.softmax(-1)),
+        "layer-norm": (jax.nn.standardize, lambda x: F.layer_norm(x, (columns,))),
+    }[name]
+
+    def copy(x: Any) -> Callable[[], None]:
+        destination = torch.empty_like(x)
+
+        def call() -> None:
+            destination.copy_(x)
+
+        return call
+
+    def function(x: jax.Array) -> jax.Array:
+        result: jax.Array = jax_function(x.astype(jnp.float32))  # type: ignore[operator]
+        return result.astype(x.dtype)
+
+    return Case(f"{name} {rows}x{columns}", function, [Operand((rows, columns))], reference, copy, 0.9)
+
+
+GROUPS = {
+    "matmul": [
+        matmul("bert-qkv", 16384, 768, 2304),
+        matmul("bert-down", 16384, 3072, 768),
+        matmul("bert-up", 128, 768, 3072),
+        matmul("bert-down", 512, 3072, 768),
+        matmul("vit-b-qkv", 197 * 8, 768, 2304),
+        matmul("vit-l-up", 257 * 32, 1024, 4096),
+        matmul("deit-s-qkv", 197, 384, 1152),
+        matmul("gpt2-logits", 1000, 768, 50257),
+        matmul("whisper-up", 1500, 1280, 5120),
+        matmul("t5-down", 1031, 2816, 1024),
+        matmul("llama-7b-up", 4096, 4096, 11008),
+        matmul("llama-7b-down", 4096, 11008, 4096),
+        matmul("llama-8b-qkv", 2048, 4096, 6144),
+        matmul("llama-8b-down", 333, 14336, 4096),
+        matmul("llama-8b-up", 64, 4096, 14336),
+        matmul("llama-8b-out", 16, 4096, 4096),
+        matmul("llama-70b-out", 8192, 8192, 8192),
+        matmul("qwen-7b-up", 777, 3584, 18944),
+        matmul("falcon-7b-qkv", 2047, 4544, 4672),
+        matmul("sdxl-up", 8192, 640, 5120),
+    ],
+    "training": [
+        matmul("bert-input-gradient", 16384, 3072, 768, "nn"),
+        matmul("bert-weight-gradient", 768, 16384, 768, "tn"),
+        matmul("bert-weight-gradient", 3072, 16384, 768, "tn"),
+        matmul("bert-weight-gradient", 2304, 4096, 768, "tn"),
+        matmul("llama-weight-gradient", 4096, 8192, 11008, "tn"),
+        matmul("lora-weight-gradient", 16, 16384, 4096, "tn"),
+        matmul("small-weight-gradient", 256, 65536, 256, "tn"),
+        matmul("gpt2-logits-gradient", 2048, 50304, 768, "nn"),
+    ],
+    "attention": [
+        attention("bert", 32, 512, 12, 12, 64, False),
+        attention("vit", 64, 197, 12, 12, 64, False),
+        attention("gpt2", 8, 1024, 12, 12, 64, True),
+        attention("llama", 2, 4096, 32, 8, 128, True),
+        attention("llama", 1, 1000, 32, 8, 128, True),
+        attention("flux", 1, 4608, 24, 24, 128, False),
+    ],
+    "rows": [
+        row_wise(name, *shape)
+        for name in ("softmax", "layer-norm")
+        for shape in [(131072, 768), (32768, 4096), (4096, 32000)]
+    ],
+}
