@@ -221,6 +221,8 @@ private:
       arguments.push_back(word(Expr::symbol(symbol)));
     Shape grid = kernel.getGridAttr().getSizes();
     if (isCuda) {
+      for (const Expr &size : llvm::drop_begin(grid, 2))
+        arguments.push_back(word(size));
       call("launch_gpu",
            {word(manifest.gpuKernelNumber(kernel, isFallback)), word(grid[0])},
            arguments);

@@ -184,7 +184,8 @@ void Manifest::attach() {
   for (auto [kernel, isFallback] : gpuKernels) {
     NamedAttrList fields(kernel.getLaunch());
     fields.set("name", kernel.getSymNameAttr());
-    fields.set("fallback", builder.getBoolAttr(isFallback));
+    if (!fields.get("fallback"))
+      fields.set("fallback", builder.getBoolAttr(isFallback));
     kernelList.push_back(fields.getDictionary(context));
   }
   Target target = Target::of(module);

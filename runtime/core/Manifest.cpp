@@ -56,6 +56,7 @@ void read(const Json &json, std::array<int64_t, 2> &pair) {
 void read(const Json &json, Symbol &symbol);
 void read(const Json &json, TensorSpec &tensor);
 void read(const Json &json, EntryPoint &entry);
+void read(const Json &json, TensorMap::Quantity &quantity);
 void read(const Json &json, TensorMap &map);
 void read(const Json &json, GpuKernel &kernel);
 void read(const Json &json, LibraryTensor &tensor);
@@ -128,6 +129,13 @@ void read(const Json &json, EntryPoint &entry) {
             "have inputs as their donors");
 }
 
+void read(const Json &json, TensorMap::Quantity &quantity) {
+  if (json.kind == Kind::Object)
+    read(member(json, "word"), quantity.word.emplace());
+  else
+    read(json, quantity.number);
+}
+
 void read(const Json &json, TensorMap &map) {
   read(member(json, "word"), map.word);
   read(member(json, "element_bytes"), map.elementBytes);
@@ -168,8 +176,12 @@ void read(const Json &json, GpuKernel &kernel) {
   readOptional(json, "cluster", kernel.cluster);
   readOptional(json, "tensor_maps", kernel.tensorMaps);
   for (const TensorMap &map : kernel.tensorMaps)
-    require(map.word >= 0 && map.word < kernel.words,
-            member(json, "tensor_maps"), "name words that the kernel takes");
+    for (const auto &list :
+         {map.sizes, map.strideBytes, {map.offsetBytes, {.word = map.word}}})
+      for (const auto &[number, word] : list)
+        require(!word || (*word >= 0 && *word < kernel.words),
+                member(json, "tensor_maps"),
+                "name words that the kernel takes");
   require(kernel.words >= 0 && kernel.threads > 0 && kernel.sharedBytes >= 0,
           json, "describe a kernel that can be launched");
 }

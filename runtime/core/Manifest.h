@@ -47,8 +47,16 @@ struct EntryPoint {
 struct TensorMap {
   static constexpr size_t maxRank = 5;
 
-  int64_t word = 0, offsetBytes = 0, elementBytes = 0, swizzle = 0;
-  std::vector<int64_t> sizes, strideBytes, box;
+  /// A number, unless it names one of the launch's words.
+  struct Quantity {
+    int64_t number = 0;
+    std::optional<int64_t> word;
+  };
+
+  int64_t word = 0, elementBytes = 0, swizzle = 0;
+  Quantity offsetBytes;
+  std::vector<Quantity> sizes, strideBytes;
+  std::vector<int64_t> box;
   /// For each spatial dimension, if the engine gathers a convolution's windows.
   std::vector<int64_t> windowStrides, lowerCorner, upperCorner;
 };

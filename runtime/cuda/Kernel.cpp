@@ -38,18 +38,23 @@ CUtensorMapSwizzle tensorMapSwizzle(int64_t bytes) {
   }
 }
 
-CUresult encode(CUtensorMap &map, const TensorMap &spec, Word address) {
+CUresult encode(CUtensorMap &map, const TensorMap &spec,
+                std::span<const Word> arguments) {
+  auto valueOf = [&](const TensorMap::Quantity &quantity) {
+    return quantity.word ? arguments[*quantity.word] : quantity.number;
+  };
+  Word address = arguments[spec.word] + valueOf(spec.offsetBytes);
   std::array<cuuint64_t, TensorMap::maxRank> sizes{}, strides{};
   std::array<cuuint32_t, TensorMap::maxRank> box{}, steps{};
-  std::ranges::copy(spec.sizes, sizes.begin());
-  std::ranges::copy(spec.strideBytes, strides.begin());
+  std::ranges::transform(spec.sizes, sizes.begin(), valueOf);
+  std::ranges::transform(spec.strideBytes, strides.begin(), valueOf);
   std::ranges::copy(spec.box, box.begin());
   steps.fill(1);
   auto encodeWith = [&](auto function, auto... shape) {
     return function(
         &map, tensorMapType(spec.elementBytes), spec.sizes.size(),
-        reinterpret_cast<void *>(address + spec.offsetBytes), sizes.data(),
-        strides.data(), shape..., steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+        reinterpret_cast<void *>(address), sizes.data(), strides.data(),
+        shape..., steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
         tensorMapSwizzle(spec.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   };
@@ -130,9 +135,8 @@ CUDA_KERNEL_NODE_PARAMS Kernel::parameters(std::span<const Word> words,
     buffer.pointers.push_back(const_cast<Word *>(&argument));
   buffer.tensorMaps.resize(spec.tensorMaps.size());
   for (size_t i = 0; i < spec.tensorMaps.size(); ++i) {
-    const TensorMap &map = spec.tensorMaps[i];
     if (CUresult result =
-            encode(buffer.tensorMaps[i], map, arguments[map.word]))
+            encode(buffer.tensorMaps[i], spec.tensorMaps[i], arguments))
       fail(result, "encode tensor map " + std::to_string(i) +
                        " of the GPU kernel '" + spec.name + "'");
     buffer.pointers.push_back(&buffer.tensorMaps[i]);

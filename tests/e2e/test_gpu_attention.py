@@ -85,13 +85,14 @@ test_tiled = differential([in_halves(tiled) for tiled in TILED])
 # A function, its operands' shapes in terms of `b` and `n`, and the constraints on those.
 SYMBOLIC = {
     "causal": (lambda q, k: jax.nn.dot_product_attention(q, k, k, is_causal=True), ("b, n, 4, 64", "b, n, 2, 64"), ()),
+    "many-heads": (lambda q, k: jax.nn.dot_product_attention(q, k, k), ("b, n, 96, 16", "b, n, 96, 16"), ()),
     "bounded": (lambda q, k: probabilities(q, k) @ k, ("b, 40, 32", "b, n, 32"), ("b <= 4", "n <= 700")),
     "decode": (lambda q, k, new: decode(q, k, k, new, new), ("b, 4, 64", "b, n, 64", "b, 1, 64"), ()),
     "split-decode": (lambda q, k: probabilities(q, k) @ k, ("b, 4, 64", "b, n, 64"), ("b <= 4",)),
 }
 
 
-@pytest.mark.parametrize(("b", "n"), [(1, 3), (3, 601)])
+@pytest.mark.parametrize(("b", "n"), [(1, 3), (1, 70), (3, 601), (4, 500)])
 @pytest.mark.parametrize("name", SYMBOLIC)
 def test_symbolic_lengths(name, b, n, configuration, sandbox, tmp_path):
     if not configuration.is_cuda:

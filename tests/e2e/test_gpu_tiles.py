@@ -94,7 +94,14 @@ SYMBOLIC = {
     "every-size": (jnp.matmul, "b, a, c", "b, c, a"),
     "aligned-sizes": (jnp.matmul, "8*a, 8*c", "8*c, 8*b"),
     "images": (convolve, "b, a, c, 16", "3, 3, 16, 24"),
+    "deep-images": (convolve, "b, a, c, 32", "3, 3, 32, 24"),
+    "sequences": (jnp.matmul, "b, a, 1544", "1544, 520"),
+    "batches": (jnp.matmul, "c, a, 72", "c, 72, 8*b"),
+    "gradient": (lambda x, y: x.T @ y, "a, 136", "a, 264"),
+    "moving-start": (lambda x, w: x[x.shape[0] // 2 :] @ w, "8*a, 72", "72, 40"),
 }
+# On sm_90 these reach kernels with different tiles.
+SIZES = [(1, 1, 1), (139, 3, 37), (40, 2, 5), (530, 9, 4)]
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f32"])
@@ -110,10 +117,12 @@ def test_tiles_of_symbolic_sizes(name, dtype, configuration, sandbox, tmp_path):
         assert compile_to_file(text, configuration.options, {}, tmp_path).stat().st_size > 0
         return
     rng = np.random.default_rng(0)
-    for sizes in {"a": 1, "b": 1, "c": 1}, {"a": 139, "b": 3, "c": 37}:
+    for values in SIZES:
+        sizes = dict(zip("abc", values))
         sizes |= {f"8*{symbol}": 8 * size for symbol, size in sizes.items()}
         operands = [
             whole(*(sizes.get(size) or int(size) for size in shape.split(", ")))(rng, DTYPES[dtype]) for shape in shapes
         ]
         (result,) = sandbox.call(compile_and_run, text, configuration.options, {}, operands)
-        assert_matches(result, evaluate_in_f64(function, operands)[0], exact=True)
+        # A sum starts from +0, which XLA forgets when there is one term.
+        assert_matches(result, evaluate_in_f64(function, operands)[0] + 0.0, exact=True)

@@ -26,6 +26,21 @@
 // ODD-DAG: sizes = [576, 515, 1]
 // ODD-DAG: sizes = [576, 519, 1]
 
+// With symbolic sizes the host passes each tensor map its sizes, and picks among a few kernels.
+// RUN: ferrule-compile %t/rows.mlir --target=cuda:sm_90 --stop-after=kernel -o %t/rows-kernel.mlir
+// RUN: FileCheck %s --check-prefix=ROWS < %t/rows-kernel.mlir
+// ROWS-DAG: plan.dispatch [@matmul_{{[0-9]+}}, @hopper_matmul_{{[0-9]+}}, @hopper_matmul_{{[0-9]+}}, @hopper_matmul_
+// ROWS-DAG: sizes = [768, {word = 4 : i64}, 1]
+// RUN: ferrule-compile %t/rows.mlir --target=cuda:sm_90 -o %t/whole
+// RUN: ferrule-compile %t/rows-kernel.mlir --start-after=kernel -o %t/resumed
+// RUN: cmp %t/whole %t/resumed
+
+//--- rows.mlir
+func.func @main(%a: tensor<?x768xbf16>, %b: tensor<768x768xbf16>) -> tensor<?x768xbf16> {
+  %0 = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : (tensor<?x768xbf16>, tensor<768x768xbf16>) -> tensor<?x768xbf16>
+  return %0 : tensor<?x768xbf16>
+}
+
 //--- small.mlir
 func.func @main(%a: tensor<64x4096xbf16>, %b: tensor<128x4096xbf16>) -> tensor<64x128xbf16> {
   %0 = stablehlo.dot_general %a, %b, contracting_dims = [1] x [1] : (tensor<64x4096xbf16>, tensor<128x4096xbf16>) -> tensor<64x128xbf16>

@@ -243,16 +243,17 @@ Manifest withTensorMap(const std::string &fields) {
 
 TEST(KernelTest, ReadsTensorMaps) {
   GpuKernel kernel = withTensorMap(R"("word": 1, "element_bytes": 2,
-      "stride_bytes": [1536], "offset_bytes": 32, "swizzle": 128)")
+      "stride_bytes": [{"word": 0}], "offset_bytes": 32, "swizzle": 128)")
                          .gpuKernels[0];
   EXPECT_EQ(kernel.cluster, 2);
   ASSERT_EQ(kernel.tensorMaps.size(), 1U);
-  EXPECT_EQ(kernel.tensorMaps[0].offsetBytes, 32);
+  EXPECT_EQ(kernel.tensorMaps[0].offsetBytes.number, 32);
   EXPECT_EQ(kernel.tensorMaps[0].swizzle, 128);
-  EXPECT_EQ(kernel.tensorMaps[0].strideBytes, Sizes{1536});
+  EXPECT_EQ(kernel.tensorMaps[0].strideBytes[0].word, 0);
 
   for (const char *fields :
        {R"("word": 2, "element_bytes": 2, "stride_bytes": [1536])",
+        R"("word": 0, "element_bytes": 2, "stride_bytes": [{"word": 2}])",
         R"("word": 0, "element_bytes": 3, "stride_bytes": [1536])",
         R"("word": 0, "element_bytes": 2, "stride_bytes": [])",
         R"("word": 0, "element_bytes": 2, "stride_bytes": [16], "swizzle": 8)"})

@@ -9,7 +9,6 @@
 #include <set>
 
 namespace ferrule::generator {
-namespace {
 
 void forEachShape(plan::SegmentOp segment,
                   function_ref<void(ArrayRef<Expr>)> visit) {
@@ -23,14 +22,14 @@ void forEachShape(plan::SegmentOp segment,
   }
 }
 
-/// A GPU does 32-bit arithmetic much faster. The margin leaves room for tiles
-/// that overhang a tensor.
+namespace {
+
 unsigned indexBits(const Job &job) {
   bool small = job.target.isCuda();
   forEachShape(job.segment, [&](ArrayRef<Expr> shape) {
-    small &= product(shape).bounds().max <= (1 << 30);
+    small &= product(shape).bounds().max <= largestSmallTensor;
   });
-  return small ? 32 : 64;
+  return small || job.hasSmallTensors ? 32 : 64;
 }
 
 Expr commonFactor(const Expr &a, const Expr &b) {

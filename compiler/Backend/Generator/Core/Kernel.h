@@ -14,7 +14,17 @@ struct Job {
   const Target &target;
   SymbolTable &symbols;
   Lowering &lowering;
+  /// Its kernels run only where no tensor exceeds `largestSmallTensor`.
+  bool hasSmallTensors = false;
 };
+
+/// A GPU does 32-bit arithmetic much faster, and indexes tensors of up to this
+/// many elements so. The margin leaves room for tiles that overhang them.
+inline constexpr int64_t largestSmallTensor = 1 << 30;
+
+/// Visits the shape of every tensor in a segment.
+void forEachShape(plan::SegmentOp segment,
+                  function_ref<void(ArrayRef<Expr>)> visit);
 
 /// Adds an empty function to a unit of its own, and moves `builder` into it.
 /// The name is made unique.

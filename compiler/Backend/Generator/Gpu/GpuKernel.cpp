@@ -1,5 +1,6 @@
 #include "compiler/Backend/Generator/Gpu/GpuKernel.h"
 
+#include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Plan/Indexing.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -58,7 +59,8 @@ GpuKernel::GpuKernel(Job &job, StringRef name, int64_t threads)
 }
 
 Expr GpuKernel::launch(const Expr &blocks) {
-  setGrid(blocks, 0);
+  grid.front() = blocks;
+  updateGrid();
   return bind(wrap(NVVM::BlockIdXOp::create(builder, builder.getI32Type())),
               {0, std::min<int64_t>(blocks.bounds().max, INT32_MAX) - 1});
 }
@@ -87,23 +89,46 @@ Val GpuKernel::addTensorMap(DictionaryAttr description) {
   constexpr int64_t bytes = 128, alignment = 64;
   tensorMaps.push_back(description);
   setLaunchField("tensor_maps", builder.getArrayAttr(tensorMaps));
-  SmallVector<DictionaryAttr> attributes;
-  function.getAllArgAttrs(attributes);
   Type map = LLVM::LLVMArrayType::get(builder.getI8Type(), bytes);
-  attributes.push_back(builder.getDictionaryAttr(
-      {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(map)},
-       {LLVM::LLVMDialect::getAlignAttrName(),
-        builder.getI64IntegerAttr(alignment)},
-       {NVVM::NVVMDialect::getGridConstantAttrName(), builder.getUnitAttr()}}));
+  return addParameter(
+      function.getNumArguments(), builder.getType<LLVM::LLVMPointerType>(),
+      builder.getDictionaryAttr(
+          {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(map)},
+           {LLVM::LLVMDialect::getAlignAttrName(),
+            builder.getI64IntegerAttr(alignment)},
+           {NVVM::NVVMDialect::getGridConstantAttrName(),
+            builder.getUnitAttr()}}));
+}
 
+Attribute GpuKernel::quantity(const Expr &size) {
+  if (size.isConstant())
+    return builder.getI64IntegerAttr(size.constantTerm());
+  auto word =
+      static_cast<unsigned>(function.getNumArguments() - tensorMaps.size());
+  addParameter(word, builder.getI64Type(), builder.getDictionaryAttr({}));
+  setLaunchField("words", builder.getI64IntegerAttr(word + 1));
+  grid.push_back(size);
+  updateGrid();
+  return builder.getDictionaryAttr(
+      NamedAttribute("word", builder.getI64IntegerAttr(word)));
+}
+
+Val GpuKernel::addParameter(unsigned position, Type type,
+                            DictionaryAttr attributes) {
+  SmallVector<DictionaryAttr> all;
+  function.getAllArgAttrs(all);
+  all.insert(all.begin() + position, attributes);
   Block &entry = function.front();
-  Value parameter = entry.addArgument(builder.getType<LLVM::LLVMPointerType>(),
-                                      builder.getLoc());
+  Value parameter = entry.insertArgument(position, type, builder.getLoc());
   function.setFunctionType(
       LLVM::LLVMFunctionType::get(function.getFunctionType().getReturnType(),
                                   llvm::to_vector(entry.getArgumentTypes())));
-  function.setAllArgAttrs(attributes);
+  function.setAllArgAttrs(all);
   return wrap(parameter);
+}
+
+void GpuKernel::updateGrid() {
+  unit.setGridAttr(SizesAttr::get(builder.getContext(), grid));
 }
 
 void GpuKernel::waitForInputs() {

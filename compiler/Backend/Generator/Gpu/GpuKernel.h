@@ -25,6 +25,8 @@ public:
   void setCluster(int64_t blocks);
   /// Adds one of the manifest's `tensor_maps`, and gives its address.
   Val addTensorMap(DictionaryAttr description);
+  /// A size as a tensor map states it: a number, or a new word of the launch.
+  Attribute quantity(const Expr &size);
   /// From sm_90 a kernel starts while the one before it still runs. Until this
   /// call, which every thread must reach, it may touch only stable buffers.
   void waitForInputs();
@@ -56,6 +58,12 @@ public:
   Expr thread;
 
 private:
+  Val addParameter(unsigned position, Type type, DictionaryAttr attributes);
+  void updateGrid();
+
+  /// The number of blocks, no estimate, and then the sizes that the host passes
+  /// after the symbols.
+  Shape grid{0, 0};
   Val sharedBase;
   int64_t sharedBytes = 0, peakSharedBytes = 0;
   SmallVector<Attribute> tensorMaps;

@@ -10,6 +10,7 @@
 
 #include "compiler/Backend/Generator/Gpu/AttentionTiles.h"
 #include "compiler/Backend/Generator/Gpu/TensorMap.h"
+#include "compiler/Backend/Generator/Gpu/Variants.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 
@@ -17,6 +18,8 @@ namespace ferrule::generator {
 namespace {
 
 constexpr int64_t sharedBytes = 224 << 10;
+/// A tile holds one head's queries, where the other template's holds a group's.
+constexpr int64_t fewestQueries = warpgroupRows / 2 + 1;
 constexpr int64_t warpsPerGroup = warpgroupSize / warpSize;
 
 /// The query, the key and the value, as a matrix for each sequence and head.
@@ -41,44 +44,39 @@ struct Sources {
   BulkSource query, key, value;
 };
 
+bool isPlain(const Attention &a) { return !a.op.getBias() && !a.op.getMask(); }
+
+/// The tiles of one head, if this many warpgroups share each.
+Expr tilesOf(const Attention &a, int64_t groups) {
+  return ceilDiv(a.queries, groups * warpgroupRows);
+}
+
 struct Schedule {
-  Schedule(const Attention &a, const Target &target)
+  Schedule(const Attention &a, int64_t groups, const Target &target)
       : depth(roundUp(a.depth, 16).constantTerm()),
-        valueDepth(roundUp(a.valueDepth, 16).constantTerm()),
-        heads((a.keyHeads * a.group).constantTerm()) {
-    int64_t queries = a.queries.constantTerm(), keys = a.keys.constantTerm();
-    int64_t allHeads = a.batch.constantTerm() * heads;
-    int64_t widest = std::max(depth, valueDepth);
-    bool isPlain = !a.op.getBias() && !a.op.getMask();
-    auto tilesOf = [&](int64_t warpgroups) {
-      return llvm::divideCeilSigned(queries, warpgroups * warpgroupRows);
-    };
-    groups = tilesOf(1) > 1 && allHeads * tilesOf(1) > multiprocessors(target)
-                 ? 2
-                 : 1;
-    // With small heads the softmax is most of the work, and more warps hide its
-    // latency. They need many tiles, and no more padding.
-    int64_t more = keys <= 1024 ? 4 : 3;
-    if (widest <= 64 && isPlain && !a.op.getCausal() &&
-        allHeads * tilesOf(more) >= 5 * multiprocessors(target) &&
-        32 * more * tilesOf(more) <= 33 * groups * tilesOf(groups))
-      groups = more;
-    tileRows = groups * warpgroupRows;
-    tileKeys =
-        widest <= (isPlain ? 128 : 64) && keys > 64 && groups < 4 ? 128 : 64;
-    tiles = llvm::divideCeilSigned(queries, tileRows);
-    count = allHeads * tiles;
-    balance(a, target);
+        valueDepth(roundUp(a.valueDepth, 16).constantTerm()), groups(groups),
+        tileRows(groups * warpgroupRows), heads(a.keyHeads * a.group),
+        tiles(tilesOf(a, groups)), count(a.batch * heads * tiles),
+        blocks(std::min(count.bounds().max, multiprocessors(target))) {
+    tileKeys = std::max(depth, valueDepth) <= (isPlain(a) ? 128 : 64) &&
+                       a.keys.bounds().max > 64 && groups < 4
+                   ? 128
+                   : 64;
+    if (count.isConstant())
+      balance(a);
+    else
+      section = sectionSizes(a).back();
 
     int64_t queryBytes = tileRows * depth * 2,
             stageBytes = tileKeys * (depth + valueDepth) * 2;
+    bool takesTurns =
+        count.isConstant() ? count.constantTerm() > blocks : groups > 1;
     queryStages =
-        count > blocks && 2 * queryBytes + 2 * stageBytes <= sharedBytes ? 2
-                                                                         : 1;
-    stages = count > blocks &&
-                     queryStages * queryBytes + 4 * stageBytes <= sharedBytes
-                 ? 4
-                 : 2;
+        takesTurns && 2 * queryBytes + 2 * stageBytes <= sharedBytes ? 2 : 1;
+    stages =
+        takesTurns && queryStages * queryBytes + 4 * stageBytes <= sharedBytes
+            ? 4
+            : 2;
   }
 
   /// Tiles are dealt to the blocks forwards, then backwards, and so on.
@@ -88,21 +86,21 @@ struct Schedule {
   }
 
   /// Tries the ways to deal the tiles, for the one whose last block ends first.
-  void balance(const Attention &a, const Target &target) {
-    int64_t most = std::min(count, multiprocessors(target)),
-            shortest = INT64_MAX;
-    blocks = most;
+  void balance(const Attention &a) {
+    int64_t most = blocks, shortest = INT64_MAX, perHead = tiles.constantTerm();
     for (int64_t size :
          a.op.getCausal() ? sectionSizes(a) : SmallVector<int64_t>()) {
       for (int64_t used = most; used > most * 15 / 16; --used) {
         int64_t longest = 0;
         for (int64_t block : llvm::seq(used)) {
           int64_t time = 0;
-          for (int64_t turn = 0; dealt(turn, block, used) < count; ++turn)
-            time += std::min((tiles - dealt(turn, block, used) / size % tiles) *
-                                 tileRows,
-                             a.keys.constantTerm()) +
-                    tileKeys;
+          for (int64_t turn = 0;
+               dealt(turn, block, used) < count.constantTerm(); ++turn)
+            time +=
+                std::min((perHead - dealt(turn, block, used) / size % perHead) *
+                             tileRows,
+                         a.keys.bounds().max) +
+                tileKeys;
           longest = std::max(longest, time);
         }
         if (longest < shortest)
@@ -113,13 +111,14 @@ struct Schedule {
 
   /// The head sizes, padded with zeros.
   int64_t depth, valueDepth;
-  int64_t heads;
   /// The warpgroups that multiply.
   int64_t groups;
   int64_t tileRows, tileKeys;
+  Expr heads;
   /// The tiles of one head, and of all.
-  int64_t tiles, count;
-  int64_t section = 1, blocks;
+  Expr tiles, count;
+  /// There are no more blocks than this, or than tiles.
+  int64_t blocks, section = 1;
   int64_t queryStages, stages;
 };
 
@@ -174,14 +173,15 @@ Vals asBlocks(ArrayRef<Val> scalars) {
 
 class HopperAttention {
 public:
-  HopperAttention(Job &job, const Attention &a, const Sources &sources)
-      : a(a), s(a, job.target),
+  HopperAttention(Job &job, const Attention &a, const Sources &sources,
+                  int64_t groups)
+      : a(a), s(a, groups, job.target),
         k(job, "hopper_attention", (s.groups + 1) * warpgroupSize),
         queries(k, a.element, sources.query, s.tileRows, s.depth,
                 s.queryStages),
         keys(k, a.element, sources.key, s.tileKeys, s.depth, s.stages),
         values(k, a.element, sources.value, s.tileKeys, s.valueDepth, s.stages),
-        block(k.launch(s.blocks)) {
+        block(k.within(k.launch(atMost(s.count, s.blocks)), s.blocks)) {
     for (Channel *channel : {&queries, &keys, &values})
       channel->addBarriers();
     turns = s.count / s.blocks;
@@ -263,7 +263,8 @@ private:
   }
 
   Work workOf(const Expr &turn) {
-    Expr position = k.bind(k.emit(positionOf(turn)), {0, s.count - 1});
+    Expr position =
+        k.bind(k.emit(positionOf(turn)), {0, s.count.bounds().max - 1});
     RowTile tile = tileInOrder(a, s.heads, s.tiles, s.section, position);
     return {turn, tile,
             ceilDiv(keysSeenBy(k, a, (tile.number + 1) * s.tileRows - 1),
@@ -466,20 +467,50 @@ private:
 
 bool accepts(Operation *op, const Target &target) {
   std::optional<Attention> a = Attention::match(op, target);
-  // A tile holds one head's queries, where the other template's holds a
-  // group's.
   return target.computeCapability() == 90 &&
          gpuFlashAttention.accepts(op, target) && a &&
-         (a->batch * a->queries * a->keys * a->keyHeads * a->group)
-             .isConstant() &&
-         a->queries.constantTerm() > warpgroupRows / 2;
+         a->queries.bounds().max >= fewestQueries;
 }
 
 void emit(Job &job, Operation *anchor) {
   std::optional<Attention> a = Attention::match(anchor, job.target);
-  if (std::optional<Sources> sources = a ? Sources::of(*a) : std::nullopt)
-    return HopperAttention(job, *a, *sources).emit();
-  gpuFlashAttention.emit(job, anchor);
+  std::optional<Sources> sources = a ? Sources::of(*a) : std::nullopt;
+  auto emitGeneral = [&](Job &job) { gpuFlashAttention.emit(job, anchor); };
+  if (!sources)
+    return emitGeneral(job);
+  auto withGroups = [&](int64_t groups) {
+    return [&, groups](Job &job) {
+      HopperAttention(job, *a, *sources, groups).emit();
+    };
+  };
+  Variants variants(job);
+  variants.add(isZero(sources->query.fits() * sources->key.fits() *
+                      sources->value.fits() *
+                      isAtLeast(a->queries, fewestQueries)),
+               emitGeneral);
+  variants.addForHugeTensors(withGroups(2));
+
+  int64_t processors = multiprocessors(job.target);
+  auto count = [&](int64_t groups) {
+    return a->batch * a->keyHeads * a->group * tilesOf(*a, groups);
+  };
+  variants.add(isZero(isAtLeast(tilesOf(*a, 1), 2) *
+                      isAtLeast(count(1), processors + 1)),
+               withGroups(1));
+  // With small heads the softmax is most of the work, and more warps hide its
+  // latency. They need many tiles, and no more padding.
+  auto affords = [&](int64_t groups) {
+    return isAtLeast(count(groups), 5 * processors) *
+           isBelow(32 * groups * tilesOf(*a, groups),
+                   33 * 2 * tilesOf(*a, 2) + 1);
+  };
+  constexpr int64_t manyKeys = 1025;
+  if (std::max(a->depth, a->valueDepth) <= 64 && isPlain(*a) &&
+      !a->op.getCausal()) {
+    variants.add(affords(4) * isBelow(a->keys, manyKeys), withGroups(4));
+    variants.add(affords(3) * isAtLeast(a->keys, manyKeys), withGroups(3));
+  }
+  variants.add(1, withGroups(2));
 }
 
 /// The head sizes at which it was measured against cuDNN.

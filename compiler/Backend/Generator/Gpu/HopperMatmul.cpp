@@ -10,6 +10,7 @@
 #include "compiler/Backend/Generator/Gpu/HopperSchedule.h"
 #include "compiler/Backend/Generator/Gpu/ProductTiles.h"
 #include "compiler/Backend/Generator/Gpu/TensorMap.h"
+#include "compiler/Backend/Generator/Gpu/Variants.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -22,7 +23,7 @@ namespace {
 struct Factors {
   static std::optional<Factors> of(const Contraction &product);
 
-  int64_t steps() const { return ferrule::product(stepShape).constantTerm(); }
+  Expr steps() const { return ferrule::product(stepShape); }
 
   BulkSource lhs, rhs;
   /// A convolution's taps, and then the tiles along one run of the depth.
@@ -30,24 +31,16 @@ struct Factors {
   int64_t stepDepth;
 };
 
-/// A tensor map holds its sizes, so they must be known now.
-bool isStatic(const Contraction &product) {
-  return (product.batch * product.rows * product.columns * product.depth)
-      .isConstant();
-}
-
 std::optional<Factors> Factors::of(const Contraction &product) {
-  if (!isStatic(product))
-    return std::nullopt;
   // A run is padded to whole steps, so a short one may do better with halves.
-  int64_t run = product.depthRun.constantTerm();
+  int64_t run = typicalSize(product.depthRun);
   int64_t depth = run < 256 && roundUp(run, 32) != roundUp(run, 64) ? 32 : 64;
-  Shape steps{ceilDiv(run, depth)};
+  Shape steps{ceilDiv(product.depthRun, depth)};
   std::optional<BulkSource> lhs, rhs;
   if (fused::ConvolutionOp op = product.convolution) {
-    if (product.batch != 1 || run < 24)
-      return std::nullopt;
     Shape filter = shapeOf(product.rhs);
+    if (product.batch != 1 || run < 24 || !(filter[0] * filter[1]).isConstant())
+      return std::nullopt;
     steps.insert(steps.begin(), {filter[0], filter[1]});
     auto window = [&](int d) {
       return BulkSource::Window{
@@ -91,18 +84,23 @@ public:
         rhs(k, factors.rhs, b, s.sharers) {
     k.setCluster(s.cluster());
     k.setResidentBlocks(1);
-    Expr block = k.launch(s.clusters * s.cluster());
+    Expr count = grid.count();
+    Expr clusters = s.splits > 1 ? count : atMost(count, s.clusters);
+    Expr block = k.launch(clusters * s.cluster());
     cluster = block / s.cluster();
     sharer = block % s.sharers;
     split = block % s.splits;
-    turns = grid.count() % s.clusters == 0
-                ? grid.count() / s.clusters
-                : ceilDiv(grid.count() - cluster, s.clusters);
-    int64_t total = factors.steps();
+    turns = s.splits > 1 || count.bounds().max <= s.clusters ? 1
+            : count.isMultipleOf(s.clusters)
+                ? count / s.clusters
+                : ceilDiv(count - cluster, s.clusters);
+    Expr total = factors.steps();
     firstStep = split * total / s.splits;
     steps = (split + 1) * total / s.splits - firstStep;
     if (!steps.isConstant())
-      steps = k.bind(k.emit(steps), {total / s.splits, total / s.splits + 1});
+      steps = k.bind(k.emit(steps),
+                     {std::max<int64_t>(total.bounds().min / s.splits, 1),
+                      total.bounds().max / s.splits + 1});
   }
 
   void emit() {
@@ -356,7 +354,7 @@ template <typename Op> bool roundBeforeEpilogue(Op op, RewriterBase &rewriter) {
   constexpr int64_t large = 1 << 20;
   if (!op.hasEpilogue() ||
       !isTensorCoreType(getElementTypeOrSelf(op.getResult())) ||
-      elementCount(op.getResult()).bounds().min < large)
+      elementCount(op.getResult()).bounds().max < large)
     return false;
   Value result = op.decompose(rewriter);
   Operation *wide = op->getPrevNode();
@@ -373,26 +371,25 @@ template <typename Op> bool roundBeforeEpilogue(Op op, RewriterBase &rewriter) {
 
 /// Whether its lines start on the cache's 32-byte sectors.
 bool fillsSectors(const BulkSource &source) {
-  return source.axes[1].stride % (2 * chunkSize) == 0;
+  return source.axes[1].stride.isMultipleOf(2 * chunkSize);
 }
 
 /// It measures level with the libraries on the largest products, and ahead on
 /// smaller ones and where there is an epilogue. The exceptions go to them.
 int benefit(Operation *op, const Target &target) {
   Contraction product(op);
-  if (!isStatic(product))
-    return Benefit::plain;
   // A cluster cannot spread a very long sum of a few tiles over the whole GPU.
-  int64_t tiles = TileGrid(product, 128, 128).count().constantTerm();
+  int64_t tiles = typicalSize(TileGrid(product, 128, 128).count());
   int64_t enough =
-      product.rows.constantTerm() > 64 ? multiprocessors(target) / 2 : 8;
-  if (tiles < enough && product.depth.constantTerm() > 8192)
+      typicalSize(product.rows) > 64 ? multiprocessors(target) / 2 : 8;
+  if (tiles < enough && typicalSize(product.depth) > 8192)
     return Benefit::plain;
   std::optional<Factors> factors = Factors::of(product);
   if (!factors)
     return !product.convolution && canAlignFactors(op) ? Benefit::tuned
                                                        : Benefit::plain;
-  bool isLarge = tiles > multiprocessors(target) && factors->steps() >= 8;
+  bool isLarge =
+      tiles > multiprocessors(target) && typicalSize(factors->steps()) >= 8;
   return isLarge && !(fillsSectors(factors->lhs) && fillsSectors(factors->rhs))
              ? Benefit::plain
              : Benefit::tuned;
@@ -405,21 +402,70 @@ void prepare(Operation *op, RewriterBase &rewriter, const Target &target) {
     alignFactors(op, rewriter, target);
 }
 
+/// The problems that stand for all the sizes of a product, from small to large.
+/// Sizes that are known only at run time grow together.
+SmallVector<HopperProblem> sampleProblems(plan::SegmentOp segment,
+                                          const Contraction &product,
+                                          const Factors &factors) {
+  constexpr int64_t largestSize = 1 << 15;
+  SmallVector<HopperProblem> problems;
+  for (int64_t size = 16; size <= largestSize;
+       size += std::max<int64_t>(std::min<int64_t>(size, 64),
+                                 llvm::bit_floor<uint64_t>(size) / 4)) {
+    auto sample = [](const Expr &range, int64_t wanted) {
+      return std::clamp(wanted, range.bounds().min, range.bounds().max);
+    };
+    HopperProblem problem{sample(product.batch, size / 16),
+                          sample(product.rows, size),
+                          sample(product.columns, size),
+                          sample(factors.steps(), llvm::divideCeilSigned(
+                                                      size, factors.stepDepth)),
+                          factors.stepDepth,
+                          factors.steps().bounds().min,
+                          bytesOf(StagedSums::elementFor(product)),
+                          typicalSize(instructionsPerElement(segment, 1)),
+                          epilogueBytes(segment, product, factors)};
+    if (problems.empty() || problems.back().work() < problem.work())
+      problems.push_back(problem);
+  }
+  return problems;
+}
+
 void emit(Job &job, Operation *anchor) {
   Contraction product(anchor);
   std::optional<Factors> factors = Factors::of(product);
+  auto emitGeneral = [&](Job &job) { tensorCoreMatmul.emit(job, anchor); };
   if (!factors || !factors->lhs.input() || !factors->rhs.input())
-    return tensorCoreMatmul.emit(job, anchor);
-  HopperProblem problem{product.batch.constantTerm(),
-                        product.rows.constantTerm(),
-                        product.columns.constantTerm(),
-                        factors->steps(),
-                        factors->stepDepth,
-                        bytesOf(StagedSums::elementFor(product)),
-                        typicalSize(instructionsPerElement(job.segment, 1)),
-                        epilogueBytes(job.segment, product, *factors)};
-  Matmul(job, product, *factors, HopperSchedule::choose(problem, job.target))
-      .emit();
+    return emitGeneral(job);
+  Variants variants(job);
+  variants.addRare(isZero(factors->lhs.fits() * factors->rhs.fits()),
+                   emitGeneral);
+
+  SmallVector<HopperProblem> problems =
+      sampleProblems(job.segment, product, *factors);
+  std::vector<HopperSchedule> schedules =
+      HopperSchedule::choose(problems, job.target);
+  variants.addForHugeTensors([&](Job &job) {
+    Matmul(job, product, *factors, schedules.back()).emit();
+  });
+  // A schedule takes the work that is above the sample before each of its own.
+  Expr work = product.batch * product.rows * product.columns * factors->steps();
+  auto isUpTo = [&](size_t count) {
+    return count == 0 ? 0
+           : count == problems.size()
+               ? 1
+               : isBelow(work, problems[count - 1].work() + 1);
+  };
+  for (const HopperSchedule &s : schedules) {
+    if (&s != &*llvm::find(schedules, s))
+      continue;
+    Expr suits = 0;
+    for (size_t i : llvm::seq(schedules.size()))
+      if (schedules[i] == s)
+        suits = suits + isUpTo(i + 1) - isUpTo(i);
+    variants.addExclusive(
+        suits, [&](Job &job) { Matmul(job, product, *factors, s).emit(); });
+  }
 }
 
 } // namespace

@@ -28,7 +28,7 @@ bool canSplit(const HopperProblem &problem, const HopperSchedule &s,
               const Target &target) {
   int64_t room = multiprocessors(target) * (s.splits > 2 ? 85 : 100) / 100;
   return s.rows * s.columns <= int64_t{128} * 128 &&
-         3 * s.splits <= problem.steps &&
+         3 * s.splits <= problem.fewestSteps &&
          tileCount(problem, s) * s.splits <= room;
 }
 
@@ -38,9 +38,8 @@ void complete(HopperSchedule &s, const HopperProblem &problem,
               const Target &target) {
   constexpr int64_t bufferBytes = (227 << 10) - 512, mostStages = 12;
   s.depth = problem.depth;
-  s.sharers = shouldShare(problem, s, target) ? 2 : 1;
   int64_t tiles = tileCount(problem, s);
-  s.clusters = std::min(tiles, multiprocessors(target) / s.cluster());
+  s.clusters = multiprocessors(target) / s.cluster();
 
   int64_t slotBytes = warpgroupRows * StagedSums::pitch(s.columns) *
                       (s.splits > 1 ? 4 : problem.stagedBytes);
@@ -60,7 +59,8 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
   auto real = [](int64_t number) { return static_cast<double>(number); };
   double rows = real(s.rows), columns = real(s.columns), area = rows * columns;
   double slabs = real(s.slabs()), splits = real(s.splits);
-  double blocks = real(s.clusters * s.cluster());
+  double blocks =
+      real(std::min(tileCount(problem, s), s.clusters) * s.cluster());
 
   double later = real(ceiling(tileCount(problem, s), s.clusters) - 1);
 
@@ -91,23 +91,75 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
          later * (std::max(sum, finish) + 0.185 * std::min(sum, finish));
 }
 
-} // namespace
+/// The cycles of a shape of tile and cluster, or infinity if it does not suit.
+double costOf(HopperSchedule s, const HopperProblem &problem,
+              const Target &target) {
+  if (s.splits > 1 && !canSplit(problem, s, target))
+    return std::numeric_limits<double>::infinity();
+  // Sharing is a matter of a few percent, which the model does not capture.
+  int64_t sharers = std::exchange(s.sharers, 1);
+  s.sharers = shouldShare(problem, s, target) ? 2 : 1;
+  complete(s, problem, target);
+  return estimateCycles(problem, s) * (sharers == s.sharers ? 1
+                                       : sharers == 1       ? 1.03
+                                                            : 1.15);
+}
 
-HopperSchedule HopperSchedule::choose(const HopperProblem &problem,
-                                      const Target &target) {
+SmallVector<HopperSchedule> allShapes() {
   // The registers that the sums leave decide how many warps can finish them.
-  constexpr HopperSchedule shapes[] = {
+  constexpr HopperSchedule tiles[] = {
       {128, 256, 3}, {256, 128, 7}, {128, 192, 7}, {128, 128, 8}, {256, 64, 8},
       {128, 64, 8},  {64, 128, 8},  {64, 64, 8},   {64, 32, 8}};
   constexpr int64_t largestCluster = 8;
-  SmallVector<HopperSchedule> candidates;
-  for (HopperSchedule s : shapes)
+  SmallVector<HopperSchedule> shapes{tiles[0]};
+  shapes.front().sharers = 2;
+  for (HopperSchedule s : tiles)
     for (; s.splits <= largestCluster; s.splits *= 2)
-      if (s.splits == 1 || canSplit(problem, s, target))
-        complete(candidates.emplace_back(s), problem, target);
-  return *std::ranges::min_element(
-      candidates, {},
-      [&](const HopperSchedule &s) { return estimateCycles(problem, s); });
+      shapes.push_back(s);
+  return shapes;
+}
+
+} // namespace
+
+std::vector<HopperSchedule>
+HopperSchedule::choose(ArrayRef<HopperProblem> problems, const Target &target) {
+  SmallVector<HopperSchedule> shapes = allShapes();
+  SmallVector<SmallVector<double>> costs;
+  for (const HopperProblem &problem : problems)
+    costs.push_back(llvm::map_to_vector(shapes, [&](const HopperSchedule &s) {
+      return costOf(s, problem, target);
+    }));
+
+  // Shapes are added one by one, each time the one that leaves the least loss.
+  // A square counts one large loss for more than several small ones.
+  SmallVector<size_t> kept;
+  auto bestKept = [&](ArrayRef<double> cost) {
+    return *std::ranges::min_element(kept, {},
+                                     [&](size_t i) { return cost[i]; });
+  };
+  auto lossWith = [&](size_t shape) {
+    double total = 0;
+    for (ArrayRef<double> cost : costs) {
+      double least = kept.empty() ? cost[shape]
+                                  : std::min(cost[shape], cost[bestKept(cost)]);
+      total += std::pow(least / *std::ranges::min_element(cost) - 1, 2);
+    }
+    return std::sqrt(total / static_cast<double>(costs.size()));
+  };
+  constexpr size_t mostShapes = 6;
+  constexpr double tolerableLoss = 0.015;
+  do
+    kept.push_back(std::ranges::min(llvm::to_vector(llvm::seq(shapes.size())),
+                                    {}, lossWith));
+  while (kept.size() < mostShapes && lossWith(kept.back()) > tolerableLoss);
+
+  // The last problem that a shape serves decides its stages.
+  for (auto [problem, cost] : llvm::zip_equal(problems, costs))
+    complete(shapes[bestKept(cost)], problem, target);
+  std::vector<HopperSchedule> chosen;
+  for (ArrayRef<double> cost : costs)
+    chosen.push_back(shapes[bestKept(cost)]);
+  return chosen;
 }
 
 } // namespace ferrule::generator

@@ -8,9 +8,13 @@ namespace ferrule::generator {
 
 /// What a schedule is chosen for.
 struct HopperProblem {
+  int64_t work() const { return batch * rows * columns * steps; }
+
   int64_t batch, rows, columns;
   /// The sum takes this many steps, each this deep.
   int64_t steps, depth;
+  /// Whatever sizes the kernel is given, it takes no fewer.
+  int64_t fewestSteps;
   /// Of a sum that waits for the epilogue.
   int64_t stagedBytes;
   /// Roughly, for one element of the result.
@@ -18,8 +22,12 @@ struct HopperProblem {
 };
 
 struct HopperSchedule {
-  static HopperSchedule choose(const HopperProblem &problem,
-                               const Target &target);
+  /// A schedule for each problem. They are the same few, since each is a kernel
+  /// to compile. Any of them is right for any number of tiles.
+  static std::vector<HopperSchedule> choose(ArrayRef<HopperProblem> problems,
+                                            const Target &target);
+
+  bool operator==(const HopperSchedule &) const = default;
 
   /// A slab is the 64 rows of a tile that one warpgroup multiplies at a time.
   int64_t slabs() const { return rows / warpgroupRows; }
@@ -45,7 +53,8 @@ struct HopperSchedule {
   int64_t sharers = 1;
   /// Shared memory holds this many steps of the factors, and slabs of sums.
   int64_t stages = 0, slots = 0;
-  /// Each cluster works through its tiles in turn.
+  /// The most that run at once. Each works through its tiles in turn, but a
+  /// split has a cluster for every tile.
   int64_t clusters = 0;
 };
 

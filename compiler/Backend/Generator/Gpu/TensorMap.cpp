@@ -1,5 +1,6 @@
 #include "compiler/Backend/Generator/Gpu/TensorMap.h"
 
+#include "compiler/Backend/Generator/Gpu/Variants.h"
 #include "compiler/Plan/Indexing.h"
 
 namespace ferrule::generator {
@@ -7,30 +8,26 @@ namespace {
 
 constexpr int64_t elementBytes = 2;
 
-/// The tensor's own axes, outermost first, if it is a static strided view.
+/// The tensor's own axes, outermost first, if it is a strided view.
 std::optional<BulkSource> stridedSource(Value tensor) {
   std::optional<StridedView> view = asStridedView(tensor);
-  if (!view || !view->offset.isConstant() ||
-      !view->offset.isMultipleOf(chunkSize))
+  if (!view || !view->offset.isMultipleOf(chunkSize))
     return std::nullopt;
   BulkSource source;
   source.base = view->tensor;
-  source.offset = view->offset.constantTerm();
-  for (auto [size, stride] : llvm::zip_equal(shapeOf(tensor), view->strides)) {
-    if (!size.isConstant() || !stride.isConstant() ||
-        size.constantTerm() > (1 << 30))
-      return std::nullopt;
-    source.axes.push_back({size.constantTerm(), stride.constantTerm()});
-  }
+  source.offset = view->offset;
+  for (auto [size, stride] : llvm::zip_equal(shapeOf(tensor), view->strides))
+    source.axes.push_back({size, stride});
   return source;
 }
 
 /// The innermost axis must be dense, and the others must step by whole chunks.
 bool isAligned(ArrayRef<BulkSource::Axis> axes) {
   return axes.front().stride == 1 &&
-         llvm::all_of(axes.drop_front(), [](BulkSource::Axis axis) {
+         llvm::all_of(axes.drop_front(), [](const BulkSource::Axis &axis) {
            return axis.size == 1 ||
-                  (axis.stride > 0 && axis.stride % chunkSize == 0);
+                  (axis.stride != 0 && axis.stride.bounds().min >= 0 &&
+                   axis.stride.isMultipleOf(chunkSize));
          });
 }
 
@@ -60,10 +57,10 @@ std::optional<BulkSource> BulkSource::ofMatrices(Value tensor, size_t first,
     return std::nullopt;
   SmallVector<Axis, 4> all = source->axes;
   Axis rows{1, 0}, columns = all[first + count];
-  for (Axis axis : ArrayRef(all).slice(first, count)) {
+  for (const Axis &axis : ArrayRef(all).slice(first, count)) {
     if (axis.size == 1)
       continue;
-    if (rows.size > 1 && rows.stride != axis.size * axis.stride)
+    if (rows.size != 1 && rows.stride != axis.size * axis.stride)
       return std::nullopt;
     rows = {rows.size * axis.size, axis.stride};
   }
@@ -73,10 +70,9 @@ std::optional<BulkSource> BulkSource::ofMatrices(Value tensor, size_t first,
     std::swap(source->axes[0], source->axes[1]);
   all.erase(all.begin() + first, all.begin() + first + count + 1);
   // One matrix stands for all those that repeat it.
-  for (Axis axis : llvm::reverse(all))
+  for (const Axis &axis : llvm::reverse(all))
     source->axes.push_back({axis.stride == 0 ? 1 : axis.size, axis.stride});
-  return isAligned(source->axes) && rows.size <= (1 << 30) ? source
-                                                           : std::nullopt;
+  return isAligned(source->axes) ? source : std::nullopt;
 }
 
 std::optional<BulkSource> BulkSource::ofWindows(Value tensor, Window vertical,
@@ -95,19 +91,24 @@ std::optional<BulkSource> BulkSource::ofWindows(Value tensor, Window vertical,
   return fits && isAligned(source->axes) ? source : std::nullopt;
 }
 
+Expr BulkSource::fits() const {
+  Expr holds = 1;
+  for (const Axis &axis : axes)
+    holds = holds * isAtLeast(axis.size, 1) *
+            isBelow(axis.size, largestSmallTensor + 1);
+  return holds;
+}
+
 TensorMap::TensorMap(GpuKernel &kernel, BulkSource given,
                      const SharedTile &tile, int64_t sharers)
     : kernel(kernel), source(std::move(given)), sharers(sharers) {
   Builder &builder = kernel.builder;
-  SmallVector<int64_t> sizes, strides;
-  int64_t extent = 0;
-  for (BulkSource::Axis axis : source.axes) {
+  SmallVector<Attribute> sizes, strides;
+  for (const BulkSource::Axis &axis : source.axes) {
+    sizes.push_back(kernel.quantity(axis.size));
     // An axis of size 1 has no stride of its own, but the driver wants one.
-    int64_t stride =
-        axis.size > 1 ? axis.stride : llvm::alignTo(extent, chunkSize);
-    extent = std::max(extent, axis.size * stride);
-    sizes.push_back(axis.size);
-    strides.push_back(stride * elementBytes);
+    strides.push_back(kernel.quantity(
+        (axis.size == 1 ? chunkSize : axis.stride) * elementBytes));
   }
   SmallVector<int64_t> box{tile.panelWidth(), tile.lines() / sharers};
   box.resize(sizes.size(), 1);
@@ -120,11 +121,12 @@ TensorMap::TensorMap(GpuKernel &kernel, BulkSource given,
     fields.set(name, builder.getI64ArrayAttr(values));
   };
   number("word", source.input().getArgNumber());
-  number("offset_bytes", source.offset * elementBytes);
+  fields.set("offset_bytes", kernel.quantity(source.offset * elementBytes));
   number("element_bytes", elementBytes);
   number("swizzle", tile.panelWidth() * elementBytes);
-  list("sizes", sizes);
-  list("stride_bytes", ArrayRef(strides).drop_front());
+  fields.set("sizes", builder.getArrayAttr(sizes));
+  fields.set("stride_bytes",
+             builder.getArrayAttr(ArrayRef(strides).drop_front()));
   list("box", box);
   if (!source.windows.empty()) {
     const BulkSource::Window &x = source.windows[0], &y = source.windows[1];
@@ -148,9 +150,9 @@ Index TensorMap::coordinates(const Corner &corner, int64_t along,
   }
   // The first tap of the first window. The engine walks on from there.
   for (const BulkSource::Window &window : source.windows) {
-    int64_t padded =
+    Expr padded =
         window.paddingLow + source.axes[index.size()].size + window.paddingHigh;
-    int64_t positions = (padded - window.reach - 1) / window.stride + 1;
+    Expr positions = (padded - window.reach - 1) / window.stride + 1;
     index.push_back(line % positions * window.stride - window.paddingLow);
     line = line / positions;
   }

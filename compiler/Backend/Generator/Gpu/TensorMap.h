@@ -11,7 +11,7 @@ namespace ferrule::generator {
 struct BulkSource {
   /// Counted in elements.
   struct Axis {
-    int64_t size, stride;
+    Expr size, stride;
   };
   /// The taps of a convolution along one axis of its input.
   struct Window {
@@ -29,12 +29,15 @@ struct BulkSource {
   static std::optional<BulkSource> ofWindows(Value tensor, Window vertical,
                                              Window horizontal);
 
+  /// The condition (see Variants.h) that the engine takes its sizes.
+  Expr fits() const;
+
   /// Null unless `base` is in memory.
   BlockArgument input() const { return dyn_cast<BlockArgument>(base); }
 
   /// The tensor that it is a view of.
   Value base;
-  int64_t offset = 0;
+  Expr offset;
   Order order = Order::RowMajor;
   /// Along a line, across lines, and then through the stack, innermost first.
   SmallVector<Axis, 4> axes;
