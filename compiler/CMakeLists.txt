@@ -6,6 +6,7 @@ include(AddMLIR)
 include(${PROJECT_SOURCE_DIR}/cmake/FerruleTableGen.cmake)
 
 ferrule_dialect(Ferrule ferrule ATTRIBUTES)
+ferrule_tablegen(Dialect/Ferrule SizeOps.td SizeOps.h.inc -gen-op-decls SizeOps.cpp.inc -gen-op-defs)
 ferrule_dialect(Chlo chlo)
 ferrule_dialect(Fused fused ENUMS INTERFACES)
 ferrule_dialect(Host host)

@@ -1,10 +1,10 @@
 #include "compiler/Dialect/Host/HostOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Host/DeviceLoops.h"
+#include "compiler/Host/HostSizes.h"
 #include "compiler/Host/Manifest.h"
 #include "compiler/Host/Passes.h"
 #include "compiler/Plan/Passes.h"
-#include "compiler/Support/ExprEmitter.h"
 #include "compiler/Support/Interleaved.h"
 #include "compiler/Support/ModulePass.h"
 #include "compiler/Support/Target.h"
@@ -21,7 +21,7 @@ public:
   HostFunction(func::FuncOp source, const SymbolTable &kernels,
                Manifest &manifest)
       : source(source), kernels(kernels), manifest(manifest), buffers(source),
-        builder(source.getLoc(), source), exprs(builder, builder.getI64Type()),
+        builder(source.getLoc(), source), sizes(source, builder, manifest),
         isCuda(Target::of(source).isCuda()),
         isInitializer(source->hasAttr(plan::initializerAttrName)) {}
 
@@ -34,7 +34,7 @@ public:
     auto function =
         func::FuncOp::create(builder, *name, builder.getFunctionType({}, {}));
     builder.setInsertionPointToStart(function.addEntryBlock());
-    bindSizes();
+    sizes.bindArguments();
     findMemory();
     emit(source.front());
     func::ReturnOp::create(builder);
@@ -44,7 +44,7 @@ public:
   }
 
 private:
-  Value word(const Expr &value) { return exprs.emit(value); }
+  Value word(const Expr &value) { return sizes.emit(value); }
 
   Value call(StringRef function, ValueRange words = {}, ValueRange list = {}) {
     return host::CallOp::create(builder, builder.getI64Type(), function, words,
@@ -55,24 +55,11 @@ private:
     return builder.createOrFold<arith::AddIOp>(base, word(offset));
   }
 
-  void bindSizes() {
-    for (BlockArgument argument : source.getArguments()) {
-      for (auto [axis, size] : llvm::enumerate(shapeOf(argument))) {
-        if (std::optional<SymbolicDimension> symbolic =
-                SymbolicDimension::of(size)) {
-          Value given = call("input_size", {word(argument.getArgNumber()),
-                                            word(static_cast<int64_t>(axis))});
-          exprs.bind(symbolic->symbol, builder.createOrFold<arith::DivUIOp>(
-                                           given, word(symbolic->times)));
-        }
-      }
-    }
-  }
-
   /// Asks the runtime for everything up front, outside any control flow.
   void findMemory() {
     arena = call("arena", word(buffers.arenaBytes()));
-    Value constants = call("constants"), persistent = call("persistent");
+    Value constants = call("constants");
+    persistent = call("persistent");
     auto give = [&](Value tensor, Value address) {
       addresses[&buffers.storageOf(tensor)] = address;
     };
@@ -90,8 +77,15 @@ private:
              plus(persistent, manifest.preparedOffset(
                                   static_cast<int64_t>(prepared.getIndex()))));
     });
+    findOutputs(/*late=*/false);
+  }
+
+  /// An output with a late size can be asked for only at the end.
+  void findOutputs(bool late) {
     for (auto [output, type] :
          llvm::zip_equal(buffers.outputs(), source.getResultTypes())) {
+      if (sizes.isLate(shapeOf(type)) != late)
+        continue;
       auto shape = llvm::map_to_vector(
           shapeOf(type), [&](const Expr &size) { return word(size); });
       if (source.getResultAttr(output->output, complexAttrName))
@@ -103,10 +97,16 @@ private:
     }
   }
 
+  /// Where `storage` lies, once it has room for `bytes`.
+  Value addressOf(const Storage &storage, const Expr &bytes) {
+    if (storage.kind != Storage::Kind::Temporary)
+      return addresses.at(&storage);
+    return storage.ownBlock
+               ? call("block", {word(*storage.ownBlock), word(bytes)})
+               : plus(arena, storage.offset);
+  }
   Value addressOf(const Storage &storage) {
-    return storage.kind == Storage::Kind::Temporary
-               ? plus(arena, storage.offset)
-               : addresses.at(&storage);
+    return addressOf(storage, storage.bytes);
   }
   Value addressOf(Value tensor) { return addressOf(buffers.storageOf(tensor)); }
 
@@ -119,8 +119,14 @@ private:
 
   void emit(Block &block) {
     for (Operation &op : block) {
+      if (isa<func::ReturnOp>(op))
+        findOutputs(/*late=*/true);
+      // The size of `to` may be a variable that is about to change.
       for (auto [to, from] : buffers.copiesBefore(&op))
-        call("copy", {addressOf(*to), addressOf(*from), word(to->bytes)});
+        call("copy", {addressOf(*to, from->bytes), addressOf(*from),
+                      word(from->bytes)});
+      if (isHostSizeOp(&op))
+        sizes.run(&op, [&](Value tensor) { return addressOf(tensor); });
       llvm::TypeSwitch<Operation *>(&op)
           .Case([&](plan::DispatchOp dispatch) { emitDispatch(dispatch); })
           .Case([&](stablehlo::CustomCallOp custom) { emitCustomCall(custom); })
@@ -131,6 +137,8 @@ private:
           .Case([&](stablehlo::IfOp) {
             emitCases(read(op.getOperand(0)), 1, op.getRegions());
           });
+      if (op.getNumRegions() > 0)
+        sizes.recall(&op);
     }
   }
 
@@ -156,25 +164,31 @@ private:
         [&] { emitCases(index, first + 1, branches.drop_front()); });
   }
 
+  void emitTurn(stablehlo::WhileOp op) {
+    sizes.recall(op);
+    emit(op.getBody().front());
+    sizes.advance(op.getBody().front());
+  }
+
   void emitLoop(stablehlo::WhileOp op) {
-    Block &condition = op->getRegion(0).front(),
-          &body = op->getRegion(1).front();
+    Block &condition = op.getCond().front();
     if (auto turns = op->getAttrOfType<IntegerAttr>(turnsAttrName)) {
       Value zero = word(0), end = word(turns.getInt()), one = word(1);
       auto counted = scf::ForOp::create(builder, zero, end, one);
       builder.setInsertionPointToStart(counted.getBody());
-      emit(body);
+      emitTurn(op);
       builder.setInsertionPointAfter(counted);
       return;
     }
     auto loop = scf::WhileOp::create(builder, TypeRange(), ValueRange());
     builder.createBlock(&loop.getBefore());
+    sizes.recall(op);
     emit(condition);
     Value proceed = compare(arith::CmpIPredicate::ne,
                             read(condition.getTerminator()->getOperand(0)), 0);
     scf::ConditionOp::create(builder, proceed, ValueRange());
     builder.createBlock(&loop.getAfter());
-    emit(body);
+    emitTurn(op);
     scf::YieldOp::create(builder);
     builder.setInsertionPointAfter(loop);
   }
@@ -242,9 +256,9 @@ private:
   Manifest &manifest;
   BufferAssignment buffers;
   ImplicitLocOpBuilder builder;
-  ExprEmitter exprs;
+  HostSizes sizes;
   bool isCuda, isInitializer;
-  Value arena;
+  Value arena, persistent;
   DenseMap<const Storage *, Value> addresses;
 };
 

@@ -91,6 +91,10 @@ int64_t Manifest::customCallNumber(stablehlo::CustomCallOp call) {
                                           builder.getArrayAttr({}))}}));
 }
 
+int64_t Manifest::sizeErrorNumber(ArrayAttr pieces) {
+  return numberOf(sizeErrors, pieces);
+}
+
 int64_t Manifest::constantOffset(ElementsAttr value) {
   auto [entry, isNew] = constants.try_emplace(value, constantBytes);
   constantBytes += isNew ? alignedBytes(value.getShapedType()) : 0;
@@ -202,6 +206,8 @@ void Manifest::attach() {
            builder.getI64IntegerAttr(preparedOffsets.back())},
           {"weights", builder.getArrayAttr(weightList)},
           {"entry_points", builder.getArrayAttr(entryPoints)},
+          {"size_errors", builder.getArrayAttr(llvm::to_vector(
+                              llvm::make_first_range(sizeErrors)))},
           {"gpu_kernels", builder.getArrayAttr(kernelList)},
           {"custom_calls", builder.getArrayAttr(llvm::to_vector(
                                llvm::make_first_range(customCalls)))},

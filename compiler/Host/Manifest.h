@@ -30,6 +30,7 @@ public:
   int64_t gpuKernelNumber(plan::KernelOp kernel, bool isFallback);
   int64_t libraryNumber(DictionaryAttr operation);
   int64_t customCallNumber(stablehlo::CustomCallOp call);
+  int64_t sizeErrorNumber(ArrayAttr pieces);
   int64_t constantOffset(ElementsAttr value);
   /// The place of one of the initializer's results in the persistent block.
   int64_t preparedOffset(int64_t index) const { return preparedOffsets[index]; }
@@ -56,6 +57,7 @@ private:
   llvm::MapVector<StringAttr, Weight> weights;
   llvm::MapVector<plan::KernelOp, bool> gpuKernels;
   llvm::MapVector<Attribute, std::monostate> libraryOperations, customCalls;
+  llvm::MapVector<Attribute, std::monostate> sizeErrors;
   llvm::MapVector<Attribute, int64_t> constants;
   int64_t constantBytes = 0;
   SmallVector<int64_t> preparedOffsets = {0};

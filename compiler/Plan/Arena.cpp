@@ -10,6 +10,8 @@ namespace {
 
 /// A bound above this says only that there is none.
 constexpr int64_t largestPlannedBytes = int64_t{1} << 40;
+/// A bound that was derived from data is often far above any real size.
+constexpr int64_t largestPlannedLateBytes = int64_t{1} << 28;
 
 /// Plays the steps through a best-fit allocator. Memory that was just freed is
 /// taken again soon, while it is still in the cache.
@@ -56,16 +58,31 @@ int64_t packBounded(ArrayRef<ArenaBlock *> blocks) {
   return total;
 }
 
+void numberOwnBlocks(ArrayRef<ArenaBlock *> blocks) {
+  std::multimap<int64_t, int64_t> taken; // by last step
+  for (ArenaBlock *block : blocks) {
+    bool isFree = !taken.empty() && taken.begin()->first < block->first;
+    block->ownBlock =
+        isFree ? taken.extract(taken.begin()).mapped() : std::ssize(taken);
+    taken.emplace(block->last, *block->ownBlock);
+  }
+}
+
 } // namespace
 
-Expr packArena(ArrayRef<ArenaBlock *> blocks) {
-  SmallVector<ArenaBlock *> bounded, unbounded;
-  for (ArenaBlock *block : blocks)
-    (block->bytes.isConstant() ||
-             block->bytes.bounds().max <= largestPlannedBytes
-         ? bounded
-         : unbounded)
-        .push_back(block);
+Expr packArena(ArrayRef<ArenaBlock *> blocks,
+               function_ref<bool(const Expr &)> isLate) {
+  SmallVector<ArenaBlock *> bounded, unbounded, own;
+  for (ArenaBlock *block : blocks) {
+    int64_t most = block->bytes.bounds().max;
+    if (isLate && isLate(block->bytes))
+      (most <= largestPlannedLateBytes ? bounded : own).push_back(block);
+    else if (block->bytes.isConstant() || most <= largestPlannedBytes)
+      bounded.push_back(block);
+    else
+      unbounded.push_back(block);
+  }
+  numberOwnBlocks(own);
   Expr total = packBounded(bounded);
 
   // Sizes that cannot be compared share memory only when they are equal.

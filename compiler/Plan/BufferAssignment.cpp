@@ -1,6 +1,7 @@
 #include "compiler/Plan/BufferAssignment.h"
 
 #include "compiler/Calls/Calls.h"
+#include "compiler/Dialect/Ferrule/SizeOps.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/Passes.h"
@@ -26,7 +27,9 @@ BufferAssignment::BufferAssignment(func::FuncOp function) {
   for (Storage &storage : storages)
     if (storage.kind == Kind::Temporary)
       temporaries.push_back(&storage);
-  arena = packArena(temporaries);
+  ArgumentSymbols symbols(function.getArgumentTypes());
+  arena = packArena(temporaries,
+                    [&](const Expr &bytes) { return symbols.isLate(bytes); });
 }
 
 void BufferAssignment::number(Operation *op) {
@@ -187,9 +190,17 @@ void BufferAssignment::assignLoop(Operation *loop) {
   auto indices = llvm::seq(loop->getNumOperands());
 
   SmallVector<Storage *> state;
-  for (unsigned i : indices)
-    state.push_back(changes(i) ? &makeWritable(loop->getOperand(i), loop)
-                               : homes.at(loop->getOperand(i)));
+  for (unsigned i : indices) {
+    Value initial = loop->getOperand(i);
+    if (bytesOf(initial) != bytesOf(body.getArgument(i))) {
+      // State whose size changes cannot take over memory of a fixed size.
+      state.push_back(&create(Kind::Temporary, body.getArgument(i), start));
+      copies[loop].push_back({state.back(), homes.at(initial)});
+    } else {
+      state.push_back(changes(i) ? &makeWritable(initial, loop)
+                                 : homes.at(initial));
+    }
+  }
   for (unsigned i : indices) {
     state[i]->last = std::max(state[i]->last, end);
     place(condition.getArgument(i), *state[i]);
@@ -250,9 +261,12 @@ void BufferAssignment::assignBranches(Operation *op) {
 }
 
 void BufferAssignment::assignResults(Operation *terminator) {
+  ArgumentSymbols symbols(terminator->getBlock()->getArgumentTypes());
   for (OpOperand &result : terminator->getOpOperands()) {
     Storage *storage = homes.at(result.get());
-    if (storage->kind != Kind::Temporary) {
+    // An output with a late size does not exist until the end.
+    if (storage->kind != Kind::Temporary ||
+        symbols.isLate(shapeOf(result.get()))) {
       Storage &copy = create(Kind::Output, result.get(), 0);
       if (storage->kind == Kind::Given &&
           llvm::count_if(terminator->getOperands(), [&](Value other) {

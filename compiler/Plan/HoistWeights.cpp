@@ -12,12 +12,15 @@ namespace {
 /// Whether the segment has one value for all calls, given that its inputs do,
 /// and that value is worth keeping: filling memory is faster than copying it.
 bool isWorthHoisting(plan::SegmentOp segment) {
-  bool isStatic = true, computes = segment.getNumOperands() > 0;
+  // A read of a dynamic input may rely on a check that stays behind.
+  auto isStaticType = [](Type type) {
+    return cast<ShapedType>(type).hasStaticShape();
+  };
+  bool isStatic = llvm::all_of(segment.getOperandTypes(), isStaticType);
+  bool computes = segment.getNumOperands() > 0;
   for (Operation &op : segment.getBlock().without_terminator()) {
     isStatic &=
-        !isa<SizeOp>(op) && llvm::all_of(op.getResultTypes(), [](Type type) {
-          return cast<ShapedType>(type).hasStaticShape();
-        });
+        !isa<SizeOp>(op) && llvm::all_of(op.getResultTypes(), isStaticType);
     computes |= op.getNumOperands() > 0 && !isView(&op);
   }
   return isStatic && computes;

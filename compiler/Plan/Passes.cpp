@@ -1,5 +1,6 @@
 #include "compiler/Plan/Passes.h"
 
+#include "compiler/Dialect/Ferrule/SizeOps.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Support/ModulePass.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,12 +14,15 @@
 namespace ferrule {
 
 bool belongsToHost(Operation *op) {
+  if (isHostSizeOp(op))
+    return true;
   if (auto constant = dyn_cast<stablehlo::ConstantOp>(op))
     return !isa<SplatElementsAttr>(constant.getValue());
   if (isa<stablehlo::WhileOp>(op))
     return !op->hasAttr(backendAttrName);
-  return isa<WeightOp, plan::MaterializeOp, stablehlo::CustomCallOp, stablehlo::CaseOp, stablehlo::IfOp,
-             stablehlo::ReturnOp, func::ReturnOp, func::FuncOp, ModuleOp>(op);
+  return isa<WeightOp, plan::MaterializeOp, stablehlo::CustomCallOp,
+             stablehlo::CaseOp, stablehlo::IfOp, stablehlo::ReturnOp,
+             func::ReturnOp, func::FuncOp, ModuleOp>(op);
 }
 
 ArrayRef<int64_t> overwritableInputs(Operation *launch) {

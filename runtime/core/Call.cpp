@@ -195,6 +195,17 @@ Word Call::arena(Word bytes) {
   return toWord(arenaBlock.reserve(environment.device, bytes));
 }
 
+Word Call::require(Word holds, Word error, const Word *values) {
+  const auto &errors = environment.manifest.sizeErrors;
+  if (!holds)
+    refuseSizes(errors[checked(error, errors.size(), "size error")], values);
+  return 0;
+}
+
+Word Call::block(Word index, Word bytes) {
+  return toWord(late.block(environment.device, index, bytes));
+}
+
 Word Call::launchCpu(Word kernel, Word tasks, Word work, Word scratchBytes,
                      const Word *arguments) {
   if (tasks > 0)
@@ -271,6 +282,10 @@ const FerruleRuntimeTable Call::table = {
     .read = Guarded<&Call::read>::invoke,
     .custom_call = Guarded<&Call::customCall>::invoke,
     .test_loop = Guarded<&Call::testLoop>::invoke,
+    .require = Guarded<&Call::require>::invoke,
+    .block = Guarded<&Call::block>::invoke,
+    .remember = Guarded<&Call::remember>::invoke,
+    .recall = Guarded<&Call::recall>::invoke,
 };
 
 } // namespace ferrule::runtime

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "runtime/core/Handler.h"
+#include "runtime/core/LateSizes.h"
 #include "runtime/core/Memory.h"
 
 #include <exception>
@@ -69,6 +70,7 @@ private:
     wait = !options.asynchronous;
     try {
       context->begin(index, options.stream);
+      late.beginCall();
       prepare();
       execute(function);
     } catch (...) {
@@ -91,6 +93,10 @@ private:
   Word constants();
   Word persistent();
   Word arena(Word bytes);
+  Word require(Word holds, Word error, const Word *values);
+  Word block(Word index, Word bytes);
+  Word remember(Word index, Word value) { return late.variable(index) = value; }
+  Word recall(Word index) { return late.variable(index); }
   Word launchCpu(Word kernel, Word tasks, Word work, Word scratchBytes,
                  const Word *arguments);
   Word launchGpu(Word kernel, Word blocks, const Word *arguments);
@@ -102,6 +108,7 @@ private:
 
   Environment &environment;
   Block arenaBlock;
+  LateSizes late;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<int64_t> symbolValues;

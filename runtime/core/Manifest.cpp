@@ -263,6 +263,7 @@ Manifest Manifest::parse(std::string_view text) {
   readOptional(json, "initialize", manifest.initialize);
   readOptional(json, "persistent_bytes", manifest.persistentBytes);
   readOptional(json, "weights", manifest.weights);
+  readOptional(json, "size_errors", manifest.sizeErrors);
   readOptional(json, "gpu_kernels", manifest.gpuKernels);
   readOptional(json, "library_operations", manifest.libraryOperations);
   readOptional(json, "custom_calls", manifest.customCalls);

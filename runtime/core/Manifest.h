@@ -102,6 +102,8 @@ struct Manifest {
   int64_t persistentBytes = 0;
   std::vector<TensorSpec> weights;
   std::vector<EntryPoint> entryPoints;
+  /// The pieces of each message, between which a program quotes sizes.
+  std::vector<std::vector<std::string>> sizeErrors;
   std::vector<GpuKernel> gpuKernels;
   std::vector<LibraryOperation> libraryOperations;
   std::vector<CustomCallSpec> customCalls;

@@ -57,6 +57,7 @@ public:
   }
 
   void *data() const { return memory; }
+  size_t bytes() const { return capacity; }
 
 private:
   void swap(Block &other) noexcept {

@@ -1,5 +1,6 @@
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 
+#include "compiler/Dialect/Ferrule/SizeOps.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -69,7 +70,8 @@ Expr fromAffine(AffineExpr expr, ArrayRef<int64_t> limits) {
 
 void FerruleDialect::initialize() {
   addAttributes<SizesAttr>();
-  addOperations<SizeOp, WeightOp>();
+  addOperations<DefineSizeOp, NextSizeOp, ReadSizeOp, RequireOp, SizeOp,
+                WeightOp>();
   addInterfaces<AlwaysInline>();
 }
 

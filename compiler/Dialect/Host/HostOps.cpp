@@ -28,7 +28,8 @@ constexpr RuntimeFunction runtimeFunctions[] = {
     MEMBER(weight),         MEMBER(constants),  MEMBER(persistent),
     MEMBER(arena),          MEMBER(launch_cpu), MEMBER(launch_gpu),
     MEMBER(launch_library), MEMBER(copy),       MEMBER(read),
-    MEMBER(custom_call),    MEMBER(test_loop)};
+    MEMBER(custom_call),    MEMBER(test_loop),  MEMBER(require),
+    MEMBER(block),          MEMBER(remember),   MEMBER(recall)};
 #undef MEMBER
 
 } // namespace

@@ -1,9 +1,7 @@
 #include "compiler/Graph/Shapes/Signature.h"
 
-#include "compiler/Dialect/Stablehlo/StablehloOps.h"
-#include "llvm/ADT/StringExtras.h"
+#include "compiler/Dialect/Stablehlo/SizeBuilder.h"
 
-#include <map>
 #include <numeric>
 
 namespace ferrule::graph {
@@ -11,57 +9,10 @@ namespace {
 
 using Atom = Expr::Atom;
 
-std::map<unsigned, Bounds> symbolsOf(const Expr &expr) {
-  std::map<unsigned, Bounds> symbols;
-  expr.forEachSymbol([&](unsigned id, Bounds bounds) { symbols[id] = bounds; });
-  return symbols;
-}
-
-/// The bounds of `t`, where `s = times * t + offset`.
-Bounds unscale(Bounds s, int64_t times, int64_t offset = 0) {
-  return {llvm::divideCeilSigned(s.min - offset, times),
-          s.max >= Bounds::unbounded
-              ? s.max
-              : llvm::divideFloorSigned(s.max - offset, times)};
-}
-
 /// The atom of `term`, if it has just one and that is of this kind.
 const Atom *soleAtom(const Expr::Term &term, Atom::Kind kind) {
   bool matches = term.factors.size() == 1 && term.factors[0]->kind == kind;
   return matches ? term.factors[0].get() : nullptr;
-}
-
-/// Bounds forget that two terms share a symbol. Counting each symbol from its
-/// least value recovers `a * b - a >= 0`, and trying each remainder of a symbol
-/// recovers `a - a / 2 >= 0`.
-bool prove(const Expr &expr, int splits) {
-  if (expr.bounds().min >= 0)
-    return true;
-  Expr shifted = expr;
-  for (auto [id, bounds] : symbolsOf(expr))
-    shifted = shifted.substitute(
-        id, Expr::symbol(id, unscale(bounds, 1, bounds.min)) + bounds.min);
-  if (shifted.bounds().min >= 0)
-    return true;
-
-  constexpr int64_t mostCases = 32;
-  for (const Expr::Term &term : expr.terms()) {
-    for (const auto &atom : term.factors) {
-      int64_t cases = atom->divisor.constant().value_or(0);
-      std::map<unsigned, Bounds> symbols = symbolsOf(atom->dividend);
-      if (splits == 0 || cases < 2 || cases > mostCases || symbols.empty())
-        continue;
-      auto [id, bounds] = *symbols.begin();
-      return llvm::all_of(llvm::seq(cases), [&](int64_t remainder) {
-        Bounds part = unscale(bounds, cases, remainder);
-        return part.min > part.max ||
-               prove(expr.substitute(id, Expr::symbol(id, part) * cases +
-                                             remainder),
-                     splits - 1);
-      });
-    }
-  }
-  return false;
 }
 
 /// The first value from `bad` towards `good` that passes, given that `good`
@@ -76,27 +27,25 @@ int64_t bisect(int64_t bad, int64_t good, function_ref<bool(int64_t)> passes) {
 
 } // namespace
 
-bool isNonNegative(const Expr &expr) { return prove(expr, /*splits=*/2); }
-
 Signature::Signature(TypeRange arguments) {
-  unsigned symbols = 0;
   for (Type type : arguments) {
     Shape &shape = shapes.emplace_back();
     auto tensor = dyn_cast<RankedTensorType>(type);
     if (!tensor)
       continue;
-    auto limits = dyn_cast_if_present<stablehlo::TypeExtensionsAttr>(
-        tensor.getEncoding());
-    for (auto [axis, size] : llvm::enumerate(tensor.getShape())) {
-      Bounds bounds;
-      if (limits && axis < limits.getBounds().size() &&
-          limits.getBounds()[axis] >= 0)
-        bounds.max = std::min(bounds.max, limits.getBounds()[axis]);
-      shape.push_back(ShapedType::isDynamic(size)
-                          ? Expr::symbol(symbols++, bounds)
-                          : Expr(size));
-    }
+    for (auto [axis, size] : llvm::enumerate(tensor.getShape()))
+      shape.push_back(
+          ShapedType::isDynamic(size)
+              ? Expr::symbol(symbols++, {0, declaredBound(tensor, axis)})
+              : Expr(size));
   }
+}
+
+Signature::Signature(ArrayRef<Shape> arguments) : shapes(arguments) {
+  for (const Shape &shape : shapes)
+    for (const Expr &size : shape)
+      size.forEachSymbol(
+          [&](unsigned id, Bounds) { symbols = std::max(symbols, id + 1); });
 }
 
 bool Signature::requireZero(const Expr &expr) {
@@ -209,20 +158,6 @@ void Signature::renumber() {
       }
     }
   }
-}
-
-std::string Signature::explainSymbolsOf(const Expr &expr) const {
-  std::map<unsigned, Bounds> unexplained = symbolsOf(expr);
-  std::string text;
-  llvm::raw_string_ostream out(text);
-  llvm::ListSeparator separator;
-  for (auto [position, shape] : llvm::enumerate(shapes))
-    for (auto [axis, size] : llvm::enumerate(shape))
-      for (auto [id, bounds] : symbolsOf(size))
-        if (unexplained.erase(id))
-          out << separator << size << " is dimension " << axis
-              << " of argument " << position;
-  return text;
 }
 
 } // namespace ferrule::graph

@@ -3,11 +3,9 @@
 #pragma once
 
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
+#include "compiler/Support/ExprProof.h"
 
 namespace ferrule::graph {
-
-/// Whether `expr` is provably at least 0 within its symbols' bounds.
-bool isNonNegative(const Expr &expr);
 
 /// The shapes of the arguments, in which each dimension is a constant or a
 /// multiple of one bounded symbol. That much the runtime checks at each call,
@@ -16,10 +14,14 @@ class Signature {
 public:
   /// Gives each dynamic dimension a symbol of its own.
   explicit Signature(TypeRange arguments);
+  explicit Signature(ArrayRef<Shape> arguments);
 
   const Shape &shapeOfArgument(unsigned position) const {
     return shapes[position];
   }
+
+  /// No symbol of the arguments has this number, or a greater one.
+  unsigned symbolLimit() const { return symbols; }
 
   /// Each returns whether the signature now implies the requirement.
   bool requireZero(const Expr &expr);
@@ -31,14 +33,12 @@ public:
 
   /// Numbers the symbols from 0, in order of appearance.
   void renumber();
-  /// "s0 is dimension 1 of argument 2", for each symbol of `expr`.
-  std::string explainSymbolsOf(const Expr &expr) const;
 
 private:
   void replace(unsigned symbol, const Expr &value);
 
   SmallVector<Shape> shapes;
-  unsigned narrowings = 0;
+  unsigned symbols = 0, narrowings = 0;
 };
 
 } // namespace ferrule::graph

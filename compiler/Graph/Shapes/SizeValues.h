@@ -2,26 +2,46 @@
 
 #pragma once
 
-#include "compiler/Dialect/Ferrule/FerruleOps.h"
+#include "compiler/Dialect/Stablehlo/SizeBuilder.h"
 
 namespace ferrule::graph {
 
+/// A comparison of sizes, as `expr >= 0` or `expr == 0`.
+struct SizeTest {
+  Expr expr;
+  bool isEquality;
+};
+
+/// There is none for `!=`.
+std::optional<SizeTest> testOf(stablehlo::ComparisonDirection direction,
+                               const Expr &a, const Expr &b);
+
 /// The elements of short integer tensors, as expressions over the size symbols.
-/// A boolean is known only if it is the same for every size.
 class SizeValues {
 public:
-  /// Null if the elements are known only at run time.
+  explicit SizeValues(SizeBuilder &sizes) : sizes(sizes) {}
+
+  /// Works out the result of `op` from its operands, if that needs no new
+  /// symbol. So a boolean is known only if it is the same for every size.
+  void evaluate(Operation *op);
+  /// Null if the elements are not known.
   const Shape *lookup(Value value) const;
 
-  void set(Value value, Shape elements) { known[value] = std::move(elements); }
-  /// Works out the result of `op` from its operands, if it can.
-  void evaluate(Operation *op);
+  /// One element of any tensor of integers. The host computes it if it follows
+  /// from sizes, and otherwise reads it, or what it is made of. `bounds` are
+  /// only a hint: the caller must check them.
+  Expr demand(GraphBuilder &g, Value value, int64_t position, Bounds bounds);
 
 private:
+  struct Demand;
+
   std::optional<Shape> elementsOf(Operation *op) const;
   std::optional<Expr> flooredQuotient(Operation *select) const;
 
+  SizeBuilder &sizes;
   DenseMap<Value, Shape> known;
+  /// The tensors that depend on no data, whether or not they are known.
+  DenseSet<Value> fromSizes;
 };
 
 } // namespace ferrule::graph

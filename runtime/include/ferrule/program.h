@@ -75,6 +75,17 @@ typedef struct FerruleRuntimeTable {
    * and run such loops, the same in every turn: a GPU records one turn, and
    * repeats it by itself. */
   FerruleWord (*test_loop)(FerruleCall *, FerruleWord flag, FerruleWord turn);
+  /* Fails the call, unless `holds`, with a size error that is counted as in the
+   * manifest and quotes `values`. */
+  FerruleWord (*require)(FerruleCall *, FerruleWord holds, FerruleWord error,
+                         const FerruleWord *values);
+  /* The address of a numbered block of at least `bytes`, for a tensor whose
+   * size was not known when the call began. A block that has to grow moves, and
+   * loses its content. */
+  FerruleWord (*block)(FerruleCall *, FerruleWord index, FerruleWord bytes);
+  /* Sets and gets a numbered variable: a size that control flow changes. */
+  FerruleWord (*remember)(FerruleCall *, FerruleWord index, FerruleWord value);
+  FerruleWord (*recall)(FerruleCall *, FerruleWord index);
   /* NOLINTEND(readability-identifier-naming) */
 } FerruleRuntimeTable;
 

@@ -28,12 +28,13 @@ LogicalResult IfOp::verifyRegions() { return verifyBranches(*this); }
 
 LogicalResult WhileOp::verifyRegions() {
   Checker check(*this);
-  TypeRange state = (*this)->getOperandTypes();
+  // Where a size changes, only the results are sure to say so.
+  TypeRange state = getResultTypes();
   Type predicate = RankedTensorType::get({}, IntegerType::get(getContext(), 1));
   return success(
       check.signature("condition", getCond(), state, predicate) && // (C1)
       check.signature("body", getBody(), state, state) &&          // (C2)
-      check.types("results", getResultTypes(), state));            // (C3)
+      check.types("results", state, (*this)->getOperandTypes()));  // (C3)
 }
 
 LogicalResult OptimizationBarrierOp::verify() {
