@@ -17,9 +17,11 @@ if(NOT nanobind_FOUND)
 endif()
 
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule
      ferrule/*.py ferrule/*.pyi ferrule/py.typed)
 foreach(name ${sources})
+  cmake_path(GET name PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ferrule/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 

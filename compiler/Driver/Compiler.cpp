@@ -3,6 +3,7 @@
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Driver/Registration.h"
 #include "compiler/Import/Import.h"
+#include "compiler/Import/Onnx/Onnx.h"
 #include "runtime/format/File.h"
 #include "runtime/format/Safetensors.h"
 
@@ -99,6 +100,12 @@ LogicalResult runPhases(ModuleOp module, const Options &options,
   return success();
 }
 
+LogicalResult emitOnnx(ModuleOp module, const Options &options,
+                       CompileResult &result) {
+  llvm::raw_string_ostream out(result.output);
+  return onnx::print(module, options.emit, options.onnxInputs, out);
+}
+
 CompileResult compileHere(StringRef source, StringRef sourceName,
                           const Options &options) {
   DialectRegistry registry;
@@ -114,7 +121,9 @@ CompileResult compileHere(StringRef source, StringRef sourceName,
   });
   OwningOpRef<ModuleOp> module =
       readModule(source, sourceName, options.entrypoint, &context);
-  if (!module || failed(runPhases(*module, options, result)))
+  if (!module ||
+      failed(options.emit.empty() ? runPhases(*module, options, result)
+                                  : emitOnnx(*module, options, result)))
     return {.status = Status::BadInput, .diagnostics = result.diagnostics};
   return result;
 }

@@ -1,6 +1,7 @@
 #include "compiler/Driver/Options.h"
 
 #include "compiler/Driver/Pipeline.h"
+#include "compiler/Import/Onnx/Onnx.h"
 #include "runtime/cuda/Probe.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -122,6 +123,30 @@ const Flag flags[] = {
      [](Options &, StringRef kind) {
        return checkChoice("host target", kind,
                           std::array{StringRef("executor")});
+     }},
+    {"--dim", "NAME=SIZE",
+     "Fix or bound an ONNX dimension: batch=4, batch=1..8",
+     [](Options &o, StringRef text) {
+       return o.onnxInputs.addDimension(text);
+     }},
+    {"--shape", "INPUT=SIZES", "The same for one ONNX input: x=?,3,1..512",
+     [](Options &o, StringRef text) { return o.onnxInputs.addShape(text); }},
+    {"--fix", "INPUT=VALUES", "Make an ONNX input a constant: axes=0,-1",
+     [](Options &o, StringRef text) { return o.onnxInputs.addValues(text); }},
+    {"--length", "INPUT=COUNT",
+     "The length of an ONNX input that is a sequence",
+     [](Options &o, StringRef text) { return o.onnxInputs.addLength(text); }},
+    {"--omit", "INPUT", "Leave an ONNX input that is an optional empty",
+     [](Options &o, StringRef name) -> Error {
+       o.onnxInputs.omitted.insert(name.str());
+       return Error::success();
+     }},
+    {"--emit", "FORM",
+     "Write text instead: onnx, onnx-shapes or onnx-interface",
+     [](Options &o, StringRef form) {
+       o.emit = form.str();
+       o.stopAfter = phaseNames().front();
+       return checkChoice("form", form, ArrayRef(onnx::textForms));
      }},
     {"--opts", "FLAGS", "More flags, without dashes: \"target=cpu no-fold\"",
      parseOpts},

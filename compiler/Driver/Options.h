@@ -4,6 +4,7 @@
 
 #include "compiler/Codegen/LlvmOptions.h"
 #include "compiler/Driver/Compiler.h"
+#include "compiler/Import/Onnx/InputOptions.h"
 #include "compiler/Support/Target.h"
 
 namespace ferrule {
@@ -23,6 +24,9 @@ struct Options {
   std::vector<std::string> customCalls;
   /// Names of phases, or empty.
   std::string startAfter, stopAfter;
+  /// A form of an ONNX model to write instead of compiling it, or empty.
+  std::string emit;
+  onnx::InputOptions onnxInputs;
   bool fold = true;
   bool explain = false;
 

@@ -7,6 +7,7 @@
 #include "compiler/Graph/Passes.h"
 #include "compiler/Host/Passes.h"
 #include "compiler/Import/Import.h"
+#include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Plan/Passes.h"
 #include "compiler/Support/ModulePass.h"
 
@@ -45,6 +46,7 @@ ArrayRef<Phase> phases() {
   static const Phase all[] = {
       {"import",
        [](OpPassManager &passes, const Options &options) {
+         passes.addPass(onnx::createConvertPass(options.onnxInputs));
          passes.addPass(createExpandQuantizedPass());
          buildImportPipeline(passes, {options.entrypoint, options.weights});
        }},

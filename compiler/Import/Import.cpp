@@ -2,6 +2,8 @@
 
 #include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
+#include "compiler/Dialect/Onnx/OnnxOps.h"
+#include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Import/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
@@ -26,11 +28,14 @@ void buildImportPipeline(OpPassManager &passes, const ImportOptions &options) {
   passes.addPass(createOutlineConstantsPass());
 }
 
-void registerImportPasses() { importer::registerImportPasses(); }
+void registerImportPasses() {
+  importer::registerImportPasses();
+  registerPass([] { return onnx::createConvertPass(); });
+}
 
 void registerImportDialects(DialectRegistry &registry) {
-  registry.insert<chlo::ChloDialect, func::FuncDialect, quant::QuantDialect,
-                  stablehlo::StablehloDialect>();
+  registry.insert<chlo::ChloDialect, func::FuncDialect, onnx::OnnxDialect,
+                  quant::QuantDialect, stablehlo::StablehloDialect>();
   importer::registerCheckDialect(registry);
   importer::registerShardingDialect(registry);
 }

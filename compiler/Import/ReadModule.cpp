@@ -4,6 +4,7 @@
 #include "compiler/Import/Import.h"
 
 #include "compiler/Import/Bytecode/Bytecode.h"
+#include "compiler/Import/Onnx/Onnx.h"
 
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
@@ -85,6 +86,12 @@ OwningOpRef<ModuleOp> readModule(StringRef text, StringRef name,
                                  StringRef entrypoint, MLIRContext *context) {
   if (text.starts_with(bytecode::magic))
     return bytecode::read(text, entrypoint, context);
+  if (onnx::isModel(text))
+    return onnx::read(text, name, context);
+  if (std::optional<std::string> pointer = onnx::explainLfsPointer(text)) {
+    emitError(UnknownLoc::get(context)) << "this is " << *pointer;
+    return nullptr;
+  }
   // A flatbuffer starts with a small number of four bytes, and no text does.
   if (text.take_front(4).contains('\0')) {
     if (std::optional<StringRef> module = bytecode::findInJaxExport(text))

@@ -67,6 +67,13 @@ public:
     return names;
   }
 
+  nb::list outputNames() const {
+    nb::list names;
+    for (const auto &output : std::span(entry().outputs, entry().output_count))
+      names.append(output.name);
+    return names;
+  }
+
   size_t outputCount() const { return entry().output_count; }
 
   std::string signature() const {
@@ -273,6 +280,7 @@ NB_MODULE(_runtime, module) {
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<nb::bytes, bool>(), "source"_a, "is_path"_a)
       .def_prop_ro("input_names", &Executable::inputNames)
+      .def_prop_ro("output_names", &Executable::outputNames)
       .def_prop_ro("output_count", &Executable::outputCount)
       .def_prop_ro("signature", &Executable::signature)
       .def("section", &Executable::section)

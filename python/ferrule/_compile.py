@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, overload
 
+import numpy as np
+
 from ferrule import _handlers, _runtime
 from ferrule._handlers import Handlers
 from ferrule._model import Model, Weights, initialize, name_weights, read_weights
@@ -28,6 +30,8 @@ def compile(
     **options: Any,
 ) -> str: ...
 @overload
+def compile(source: Any, *, emit: str, **options: Any) -> str: ...
+@overload
 def compile(
     source: Any, example_inputs: Any = (), target: str = "cpu", weights: Weights = None, **options: Any
 ) -> Model: ...
@@ -40,12 +44,12 @@ def compile(
     custom_calls: Handlers | None = None,
     **options: Any,
 ) -> Model | str:
-    """Compiles a path, MLIR text, bytes, or a JAX function, `Lowered` or `Exported`.
+    """Compiles a path, MLIR text, bytes, an `onnx.ModelProto`, or a JAX function, `Lowered` or `Exported`.
 
     `example_inputs` are a function's arguments. `weights` is a safetensors file, or a mapping from an argument's
     position or name to its arrays; those arguments leave the signature. `custom_calls` maps names to the functions
-    that run them. `options` are the flags of `ferrule-compile`, with underscores. With `stop_after`, the result is
-    MLIR text.
+    that run them. `options` are the flags of `ferrule-compile`, with underscores. With `stop_after` or `emit`, the
+    result is text.
     """
     from ferrule import _compiler  # It loads LLVM, which a process that only runs models does without.
 
@@ -61,7 +65,7 @@ def compile(
         warnings.warn(messages, stacklevel=2)
     if explanation:
         print(_decode(explanation).rstrip("\n"))
-    if any(re.match(r"--stop-after=|--opts=.*\bstop-after=", flag) for flag in flags):
+    if any(re.match(r"--(opts=.*\b)?(stop-after|emit)=", flag) for flag in flags):
         return _decode(output)
 
     executable = Executable(output, is_path=False)
@@ -72,6 +76,8 @@ def compile(
 
 
 def _read_source(source: Any, example_inputs: Any, target: str, weights: WeightMapping) -> Source:
+    if hasattr(source, "SerializeToString"):
+        return Source(serialize_onnx(source), "<ModelProto>", name_weights(weights, None))
     if isinstance(source, bytes | bytearray | memoryview):
         return Source(bytes(source), "<bytes>", name_weights(weights, None))
     if isinstance(source, str) and re.search(r"[{\n]|^$", source) and not os.path.exists(source):
@@ -92,9 +98,18 @@ def _read_source(source: Any, example_inputs: Any, target: str, weights: WeightM
             raise Error(f"compiling a function needs JAX: {error}") from None
         return _jax.read(source, example_inputs, target.partition(":")[0], weights)
     raise Error(
-        "the source must be a path, MLIR text, bytes, or a JAX function, Lowered or Exported; "
+        "the source must be a path, MLIR text, bytes, an ONNX ModelProto, or a JAX function, Lowered or Exported; "
         f"got {type(source).__name__}"
     )
+
+
+def serialize_onnx(model: Any) -> bytes:
+    if type(model).__name__ != "ModelProto":
+        raise Error(f"an ONNX model must be a ModelProto; got {type(model).__name__}")
+    try:
+        return bytes(model.SerializeToString())
+    except Exception as error:  # Protobuf's limit is 2 GB.
+        raise Error(f"the model cannot be serialised ({error}); save it with external data and give its path") from None
 
 
 def _flags(options: Mapping[str, Any]) -> Iterator[str]:
@@ -102,6 +117,11 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
         flag = "--" + name.replace("_", "-")
         if isinstance(value, bool):
             yield f"{flag}={str(value).lower()}"
+        elif isinstance(value, Mapping):  # dim={"batch": 4} is --dim=batch=4
+            for key, item in value.items():
+                yield f"{flag}={key}={','.join('?' if x is None else str(x) for x in np.ravel(item).tolist())}"
+        elif isinstance(value, set | frozenset):
+            yield from (f"{flag}={item}" for item in sorted(value))
         elif isinstance(value, list | tuple):
             yield f"{flag}={','.join(map(str, value))}"
         elif value is not None:

@@ -1,0 +1,7 @@
+#include "compiler/Import/Onnx/Node.h"
+
+namespace ferrule::onnx {
+
+void addComputeOperators(Operators &) {}
+
+} // namespace ferrule::onnx
