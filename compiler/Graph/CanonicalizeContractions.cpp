@@ -3,6 +3,7 @@
 
 #include "compiler/Graph/Constants.h"
 #include "compiler/Graph/Passes.h"
+#include "compiler/Graph/TransposedConvolution.h"
 #include "compiler/Graph/Rewriting.h"
 #include "compiler/Graph/View.h"
 
@@ -281,9 +282,16 @@ Value canonicalizeConvolution(GraphBuilder &g, ConvolutionOp op) {
 
   PaddedInput padded(op);
   Axes inputDilations = valuesOr(op.getLhsDilation(), window.size(), 1);
-  if (inputDilations == Axes(window.size(), 1))
+  Axes ones(window.size(), 1);
+  Axes strides = valuesOr(op.getWindowStrides(), window.size(), 1),
+       filterDilations = valuesOr(op.getRhsDilation(), window.size(), 1);
+  bool skipsHoles = inputDilations != ones && strides == ones &&
+                    filterDilations == ones && op.getFeatureGroupCount() == 1 &&
+                    product(shapeOf(op.getRhs())).isConstant();
+  if (inputDilations == ones)
     padded.absorbPad();
-  padded.dilateAndCrop(g, inputDilations);
+  if (!skipsHoles)
+    padded.dilateAndCrop(g, inputDilations);
 
   Axes reversed;
   for (auto [axis, reverses] :
@@ -314,12 +322,11 @@ Value canonicalizeConvolution(GraphBuilder &g, ConvolutionOp op) {
                     dims.getOutputSpatialDimensions(),
                     Axes{dims.getOutputFeatureDimension()});
   Shape shape = permute(shapeOf(result), order);
-  Value convolved = fused::ConvolutionOp::create(
-      g.getBuilder(), g.getLoc(),
-      tensorOf(filled(shape, 4, 1, 1), types.product), input, filter, Value(),
+  Type type = tensorOf(filled(shape, 4, 1, 1), types.product);
+  Value convolved = skipsHoles ? convolveWithoutHoles(g, input, filter, pair(inputDilations, 1), pair(padded.low, 0), type) : fused::ConvolutionOp::create(
+      g.getBuilder(), g.getLoc(), type, input, filter, Value(),
       Value(), fused::Activation::None,
-      pair(valuesOr(op.getWindowStrides(), window.size(), 1), 1),
-      pair(valuesOr(op.getRhsDilation(), window.size(), 1), 1),
+      pair(strides, 1), pair(filterDilations, 1),
       pair(padded.low, 0), pair(padded.high, 0),
       static_cast<int64_t>(op.getFeatureGroupCount()));
   return g.convert(g.transpose(g.reshape(convolved, shape), inverse(order)),
