@@ -66,6 +66,16 @@ FORMS = [
     conv("nchw-depthwise", (1, 12, 9, 17), (12, 1, 3, 3), (2, 2), layouts=NCHW, feature_group_count=12),
     conv("scrambled", (7, 5, 2, 9), (6, 2, 5, 3), layouts=("WCNH", "OWIH", "CHNW")),
     conv("transposed", (2, 6, 7, 16), (3, 3, 16, 8), padding=[(1, 2), (1, 2)], lhs_dilation=(2, 2)),
+    conv("transposed-even", (1, 5, 4, 8), (4, 4, 8, 16), padding=[(2, 2), (2, 2)], lhs_dilation=(2, 2)),
+    conv("transposed-sparse", (2, 4, 5, 3), (2, 5, 3, 4), padding=[(4, -1), (-2, 7)], lhs_dilation=(3, 2)),
+    conv("transposed-1d", (1, 6, 30), (4, 6, 16), padding=[(11, 11)], layouts=("NCW", "OIW", "NCW"), lhs_dilation=(8,)),
+    conv(
+        "transposed-infinities",
+        special(1, 9, 9, 2, share=0.02),
+        (3, 3, 2, 8),
+        padding=2 * [(2, 2)],
+        lhs_dilation=(2, 2),
+    ),
     conv("all-dilated", (1, 5, 6, 3), (2, 3, 3, 5), (2, 1), [(2, 0), (1, 3)], lhs_dilation=(3, 2), rhs_dilation=(2, 2)),
     conv("1d", (2, 100, 16), (5, 16, 24), (2,), layouts=("NWC", "WIO", "NWC")),
     conv("1d-causal", (1, 7, 90), (9, 7, 3), padding=[(8, 0)], layouts=("NCW", "OIW", "NCW"), rhs_dilation=(4,)),
@@ -100,5 +110,18 @@ FUSIONS = [
     case("bottleneck", bottleneck, RESULT, filters(1, 1, 32, 8), filters(3, 3, 8, 8), filters(1, 1, 8, 32)),
 ]
 
+# With constant filters, a CPU takes these in transformed tiles.
+TILED = [
+    case(name, function, image, filters(3, 3, image_channels, 64), dtypes=("f32",), weights=(1,))
+    for name, function, image, image_channels in [
+        ("odd", convolve, (2, 13, 15, 37), 37),
+        ("many-blocks", lambda x, w: jax.nn.relu(convolve(x, w) + x), (1, 40, 42, 64), 64),
+        ("uneven-padding", lambda x, w: convolve(x, w, padding=[(0, 3), (4, 0)]), (1, 12, 11, 32), 32),
+        ("to-nchw", lambda x, w: convolve(x, w, layouts=("NCHW", "HWIO", "NCHW")), (1, 32, 12, 14), 32),
+        ("infinities", convolve, special(1, 14, 14, 32, share=0.002), 32),
+    ]
+]
+
 test_convolution = differential(FORMS)
+test_tiled_convolution = differential(TILED)
 test_fused_convolution = differential(FUSIONS)

@@ -16,6 +16,7 @@ extern const Template cpuAttention;
 extern const Template cpuMatmul;
 extern const Template cpuRows;
 extern const Template cpuTopK;
+extern const Template cpuWinograd;
 
 extern const Template gpuDecodingAttention;
 extern const Template gpuFlashAttention;
