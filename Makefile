@@ -45,7 +45,7 @@ format: build
 bundle: product
 	ninja -C build bundle
 	@mkdir -p dist
-	tar -C build/bundle -c --sort=name --owner=0 --group=0 bin lib python | xz -T0 -$(XZ_LEVEL) > build/bundle.tar.xz
+	tar -C build/bundle -c --sort=name --owner=0 --group=0 bin include lib python share | xz -T0 -$(XZ_LEVEL) > build/bundle.tar.xz
 	@test "$$(stat -c %s build/bundle.tar.xz)" -le $$((45 << 20)) || { echo "the bundle exceeds 45 MiB" >&2; exit 1; }
 	mv build/bundle.tar.xz dist/ferrule-bundle.tar.xz
 

@@ -147,28 +147,12 @@ void copyIn(const TensorView &from, FerruleTensor &to) {
   check(ferrule_copy(&view, &to));
 }
 
-/// A .npy file cannot name a type that NumPy lacks. For such an input, raw
-/// bytes of the right width are taken as they are, and f32 is rounded to bf16.
 void readInput(const std::string &path, const ElementType *wanted,
                FerruleTensor &input) {
   MappedFile file = check(MappedFile::open(path));
   NpyArray array = check(readNpy(file.bytes()), path + ": ");
-  TensorView tensor{array.type, array.shape, array.bytes};
   std::string converted;
-  if (!array.isCanonical())
-    tensor.bytes = converted = array.canonicalBytes();
-  const ElementType *bf16 = findElementType("bf16");
-  if (wanted == bf16 && array.type == findElementType("f32")) {
-    tensor.bytes = converted = roundToBf16(tensor.bytes);
-    tensor.type = bf16;
-  } else if (!array.type) {
-    bool fits =
-        wanted && wanted->npy.empty() && wanted->bytes == array.elementBytes;
-    tensor.type = fits                      ? wanted
-                  : array.elementBytes == 2 ? bf16
-                                            : findElementType("ui8");
-  }
-  copyIn(tensor, input);
+  copyIn(array.asInput(wanted, converted), input);
 }
 
 void makeZeros(const FerruleTensorInfo &info, FerruleTensor &input) {
@@ -198,9 +182,7 @@ void writeResult(const FerruleTensor &result, const std::string *path) {
               << printElements(tensor) << "\n";
     return;
   }
-  std::string header = npyHeader(*tensor.type, tensor.shape);
-  std::string_view pieces[] = {header, tensor.bytes};
-  check(writeFile(*path, pieces));
+  check(writeNpy(*path, tensor));
 }
 
 template <typename Call> void benchmark(Call call) {

@@ -5,6 +5,7 @@
 #include "compiler/Codegen/Translate.h"
 #include "llvm-c/Target.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -101,7 +102,21 @@ void tuneForCpu(llvm::Module &module, plan::KernelOp kernel,
   }
 }
 
+/// Whoever compiles bitcode would otherwise use all that its own CPU has, and a
+/// fused multiply-add rounds differently.
+void pinProcessor(llvm::Module &module, const Recipe &recipe) {
+  StringRef baseline = module.getTargetTriple().isX86() ? "+sse2" : "+neon";
+  for (llvm::Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    function.addFnAttr("target-cpu", recipe.processor);
+    function.addFnAttr("target-features",
+                       recipe.features.empty() ? baseline : recipe.features);
+  }
+}
+
 FailureOr<std::string> compile(Operation *unit, const Recipe &recipe,
+                               CodeForm form,
                                function_ref<void(llvm::Module &)> adjust) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
@@ -126,6 +141,11 @@ FailureOr<std::string> compile(Operation *unit, const Recipe &recipe,
 
   SmallString<0> bytes;
   llvm::raw_svector_ostream out(bytes);
+  if (form == CodeForm::Bitcode) {
+    pinProcessor(*module, recipe);
+    llvm::WriteBitcodeToFile(*module, out, /*ShouldPreserveUseListOrder=*/true);
+    return std::string(bytes);
+  }
   llvm::legacy::PassManager emission;
   if (machine->addPassesToEmitFile(emission, out, nullptr, recipe.output))
     return emitError(unit->getLoc())
@@ -159,20 +179,20 @@ void prepareCodegen(MLIRContext *context) {
 }
 
 FailureOr<std::string> compileKernel(plan::KernelOp kernel,
-                                     const Target &target) {
+                                     const Target &target, CodeForm form) {
   if (!target.isCuda())
     return compile(
-        kernel, cpuRecipe(target, LlvmOptions::of(kernel)),
+        kernel, cpuRecipe(target, LlvmOptions::of(kernel)), form,
         [&](llvm::Module &module) { tuneForCpu(module, kernel, target); });
-  FailureOr<std::string> ptx =
-      compile(kernel, gpuRecipe(target), [](llvm::Module &) {});
+  FailureOr<std::string> ptx = compile(kernel, gpuRecipe(target),
+                                       CodeForm::Object, [](llvm::Module &) {});
   return succeeded(ptx) ? applyPtxWorkarounds(*ptx) : ptx;
 }
 
 FailureOr<std::string> compileHostProgram(ModuleOp program,
-                                          const Target &target) {
+                                          const Target &target, CodeForm form) {
   // It is a list of calls: optimising it would gain nothing and take long.
-  return compile(program, plainRecipe(target), [](llvm::Module &) {});
+  return compile(program, plainRecipe(target), form, [](llvm::Module &) {});
 }
 
 } // namespace ferrule

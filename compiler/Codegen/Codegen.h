@@ -8,17 +8,18 @@
 
 namespace ferrule {
 
+/// Bitcode is the optimised IR of what would have been the object.
+enum class CodeForm : uint8_t { Object, Bitcode };
+
 /// Call this first. The two below may then run on several threads at once.
 void prepareCodegen(MLIRContext *context);
 
 /// An ELF object for a CPU, or a PTX module. The kernel is lowered in place.
 FailureOr<std::string> compileKernel(plan::KernelOp kernel,
-                                     const Target &target);
+                                     const Target &target,
+                                     CodeForm form = CodeForm::Object);
 /// An ELF object that runs on any CPU of the target's triple.
 FailureOr<std::string> compileHostProgram(ModuleOp program,
-                                          const Target &target);
-
-/// The bytes of a shared library that holds the objects.
-llvm::Expected<std::string> linkSharedObject(ArrayRef<std::string> objects);
+                                          const Target &target, CodeForm form);
 
 } // namespace ferrule

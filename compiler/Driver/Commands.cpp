@@ -42,7 +42,8 @@ Status runCompile(ArrayRef<std::string> arguments) {
   llvm::Expected<Options> options = Options::parse(arguments);
   if (!options)
     return fail(Status::BadUsage, llvm::toString(options.takeError()));
-  auto [inputs, output, help, version, llvmFlags] = options->command;
+  auto [inputs, help, version, llvmFlags] = options->command;
+  std::string &output = options->host.output;
   if (help)
     return write("-", helpText());
   if (version)
@@ -62,18 +63,16 @@ Status runCompile(ArrayRef<std::string> arguments) {
   auto model = format::MappedFile::open(input);
   if (!model)
     return fail(Status::BadInput, model.error());
-  CompileResult result = compile(
-      model->bytes(), input == "-" ? "<stdin>" : input, std::move(*options));
+  CompileResult result =
+      compile(model->bytes(), input == "-" ? "<stdin>" : input, *options);
   llvm::errs() << result.diagnostics;
   if (result.status != Status::Success)
     return result.status;
 
-  if (output == "-")
-    llvm::errs() << result.explanation;
-  else if (Status status = write("-", result.explanation);
-           status != Status::Success)
-    return status;
-  return output.empty() ? Status::Success : write(output, result.output);
+  if (output != "-")
+    return write("-", result.explanation);
+  llvm::errs() << result.explanation;
+  return Status::Success;
 }
 
 } // namespace

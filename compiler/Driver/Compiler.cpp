@@ -47,9 +47,10 @@ void print(const Diagnostic &diagnostic, StringRef sourceName,
     print(note, sourceName, out);
 }
 
-/// Requests each tensor of a safetensors file. Only its header is read.
-format::Status requestWeights(const std::string &path,
-                              std::vector<WeightRequest> &weights) {
+/// Requests each tensor of a safetensors file, and gives the file that their
+/// data lies in.
+format::Result<format::MappedFile>
+requestWeights(const std::string &path, std::vector<WeightRequest> &weights) {
   auto file = format::MappedFile::open(path);
   if (!file)
     return format::Failure{file.error()};
@@ -57,9 +58,9 @@ format::Status requestWeights(const std::string &path,
   if (!tensors)
     return format::Failure{path + ": " + tensors.error()};
   for (const format::NamedTensor &tensor : *tensors)
-    weights.push_back(
-        {tensor.name, std::string(tensor.type->name), tensor.shape});
-  return format::Success();
+    weights.push_back({tensor.name, std::string(tensor.type->name),
+                       tensor.shape, tensor.bytes});
+  return file;
 }
 
 LogicalResult runPhase(const Phase &phase, ModuleOp module,
@@ -91,12 +92,11 @@ LogicalResult runPhases(ModuleOp module, const Options &options,
     if (phase.name == options.stopAfter)
       break;
   }
-  if (!options.stopAfter.empty() || result.output.empty()) {
-    result.output.clear();
-    llvm::raw_string_ostream out(result.output);
-    module.print(out, OpPrintingFlags().assumeVerified());
-    out << '\n';
-  }
+  if (options.stopAfter.empty())
+    return success();
+  llvm::raw_string_ostream out(result.output);
+  module.print(out, OpPrintingFlags().assumeVerified());
+  out << '\n';
   return success();
 }
 
@@ -104,6 +104,18 @@ LogicalResult emitOnnx(ModuleOp module, const Options &options,
                        CompileResult &result) {
   llvm::raw_string_ostream out(result.output);
   return onnx::print(module, options.emit, options.onnxInputs, out);
+}
+
+/// A host target has written its own files, and left no text.
+LogicalResult writeText(ModuleOp module, const Options &options,
+                        CompileResult &result) {
+  if (options.host.output.empty() || options.stopAfter.empty())
+    return success();
+  format::Status written =
+      format::writeFile(options.host.output, std::exchange(result.output, {}));
+  if (!written)
+    return emitError(UnknownLoc::get(module.getContext()), written.error());
+  return success();
 }
 
 CompileResult compileHere(StringRef source, StringRef sourceName,
@@ -123,7 +135,8 @@ CompileResult compileHere(StringRef source, StringRef sourceName,
       readModule(source, sourceName, options.entrypoint, &context);
   if (!module ||
       failed(options.emit.empty() ? runPhases(*module, options, result)
-                                  : emitOnnx(*module, options, result)))
+                                  : emitOnnx(*module, options, result)) ||
+      failed(writeText(*module, options, result)))
     return {.status = Status::BadInput, .diagnostics = result.diagnostics};
   return result;
 }
@@ -141,9 +154,12 @@ CompileResult compile(std::string_view source, const std::string &sourceName,
     return refuse(
         Status::BadUsage,
         "weights are chosen during import, which --start-after skips");
-  if (!options.weightsFile.empty())
-    if (auto read = requestWeights(options.weightsFile, options.weights); !read)
-      return refuse(Status::BadInput, read.error());
+  format::Result<format::MappedFile> weightsFile =
+      options.weightsFile.empty()
+          ? format::MappedFile()
+          : requestWeights(options.weightsFile, options.weights);
+  if (!weightsFile)
+    return refuse(Status::BadInput, weightsFile.error());
 
   CompileResult result;
   llvm::thread(std::optional(stackBytes), [&] {
@@ -158,7 +174,7 @@ CompileResult compile(const CompileRequest &request) {
     return refuse(Status::BadUsage, llvm::toString(options.takeError()));
   if (options->command != Options::Command())
     return refuse(Status::BadUsage,
-                  "only ferrule-compile takes -o, --help, "
+                  "only ferrule-compile takes --help, "
                   "--version, --llvm-flag and the name of a file");
   options->weights = request.weights;
   return compile(request.source, request.sourceName, std::move(*options));

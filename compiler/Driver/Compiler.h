@@ -17,6 +17,8 @@ struct WeightRequest {
   /// The element type ("f32") and shape of the data, which must fit.
   std::string type;
   std::vector<int64_t> shape;
+  /// The data itself, if the output is to store it.
+  std::optional<std::string_view> data;
 };
 
 struct CompileRequest {
@@ -34,7 +36,8 @@ struct CompileResult {
   enum class Status : uint8_t { Success = 0, BadInput = 1, BadUsage = 2 };
 
   Status status = Status::Success;
-  /// The executable, or MLIR text after `--stop-after`.
+  /// The executable, or MLIR text after `--stop-after`. Empty after `--output`,
+  /// which writes the files.
   std::string output;
   /// The plan, after `--explain`.
   std::string explanation;

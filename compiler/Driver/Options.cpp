@@ -59,6 +59,13 @@ Error setBackends(Options &options, StringRef list) {
   return Error::success();
 }
 
+/// `choices` are the first few of Placement's.
+Error setPlacement(std::optional<Placement> &field, StringRef name,
+                   ArrayRef<StringRef> choices) {
+  field = static_cast<Placement>(llvm::find(choices, name) - choices.begin());
+  return checkChoice("way to store", name, choices);
+}
+
 Error parseInto(Options &options, ArrayRef<std::string> arguments);
 
 Error parseOpts(Options &options, StringRef text) {
@@ -85,8 +92,8 @@ struct Flag {
 };
 
 const Flag flags[] = {
-    {"-o", "OUT", "Where to write; - is standard output",
-     [](Options &o, StringRef path) { return set(o.command.output, path); }},
+    {"--output", "OUT", "Where to write, also spelled -o; - is standard output",
+     [](Options &o, StringRef path) { return set(o.host.output, path); }},
     {"--target", "TARGET",
      "cpu (this machine; the default), cpu:ARCH, cuda or cuda:sm_NN",
      [](Options &o, StringRef name) { return set(o.targetName, name); }},
@@ -119,10 +126,22 @@ const Flag flags[] = {
          o.customCalls.push_back(name.str());
        return Error::success();
      }},
-    {"--host-target", "KIND", "What to write: executor",
-     [](Options &, StringRef kind) {
-       return checkChoice("host target", kind,
-                          std::array{StringRef("executor")});
+    {"--host-target", "KIND",
+     "executor (the default), object, library, cpp, llvm or jni",
+     [](Options &o, StringRef kind) {
+       o.host.target = kind.str();
+       return checkChoice("host target", kind, hostTargetNames());
+     }},
+    {"--name", "NAME",
+     "What exported functions start with; by default OUT's name",
+     [](Options &o, StringRef name) { return set(o.host.name, name); }},
+    {"--store-artifacts", "HOW", "Where PTX goes: embedded or files",
+     [](Options &o, StringRef how) {
+       return setPlacement(o.host.artifacts, how, {"embedded", "files"});
+     }},
+    {"--store-weights", "HOW", "Where weights go: embedded, files or none",
+     [](Options &o, StringRef how) {
+       return setPlacement(o.host.weights, how, {"embedded", "files", "none"});
      }},
     {"--dim", "NAME=SIZE",
      "Fix or bound an ONNX dimension: batch=4, batch=1..8",
@@ -167,13 +186,18 @@ const Flag flags[] = {
 Error parseInto(Options &options, ArrayRef<std::string> arguments) {
   while (!arguments.empty()) {
     StringRef argument = arguments.consume_front();
+    if (argument.contains('\0'))
+      return refuse("a flag cannot hold a zero byte");
     if (argument == "-" || !argument.starts_with("-")) {
       options.command.inputs.push_back(argument.str());
       continue;
     }
-    auto [name, value] = (argument == "-h" ? "--help" : argument).split('=');
+    auto [name, value] = argument.split('=');
+    StringRef longName = name == "-h"   ? "--help"
+                         : name == "-o" ? "--output"
+                                        : name;
     const Flag *flag =
-        llvm::find_if(flags, [&](const Flag &f) { return f.name == name; });
+        llvm::find_if(flags, [&](const Flag &f) { return f.name == longName; });
     if (flag == std::end(flags))
       return refuse("unknown flag '" + name + "'");
 
@@ -204,6 +228,10 @@ llvm::Expected<Options> Options::parse(ArrayRef<std::string> arguments) {
     return error;
   if (Error error = resolveTarget(options))
     return error;
+  if (options.host.target != "executor" && options.host.output.empty() &&
+      options.stopAfter.empty() && !options.command.help)
+    return refuse("the " + options.host.target +
+                  " target writes files, so it needs an output to be named");
   if (options.startAfter.empty())
     return options;
   SmallVector<StringRef> names = phaseNames();
@@ -217,7 +245,7 @@ llvm::Expected<Options> Options::parse(ArrayRef<std::string> arguments) {
 void Options::describeFlags(raw_ostream &out) {
   for (const Flag &flag : flags) {
     StringRef joiner = flag.value.empty() ? "" : "=";
-    out << llvm::formatv("  {0,-21} {1}\n",
+    out << llvm::formatv("  {0,-22} {1}\n",
                          (flag.name + joiner + flag.value).str(), flag.help);
   }
   out << "\nThe phases are " << llvm::join(phaseNames(), ", ") << ".\n";

@@ -4,6 +4,7 @@
 
 #include "compiler/Codegen/LlvmOptions.h"
 #include "compiler/Driver/Compiler.h"
+#include "compiler/Host/Targets/HostTargets.h"
 #include "compiler/Import/Onnx/InputOptions.h"
 #include "compiler/Support/Target.h"
 
@@ -29,11 +30,11 @@ struct Options {
   onnx::InputOptions onnxInputs;
   bool fold = true;
   bool explain = false;
+  HostOptions host;
 
   /// Only the command takes these.
   struct Command {
     std::vector<std::string> inputs;
-    std::string output;
     bool help = false, version = false;
     std::vector<std::string> llvmFlags;
 

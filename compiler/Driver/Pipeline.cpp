@@ -34,7 +34,12 @@ LogicalResult package(ModuleOp module, const Options &options,
                       CompileResult &result) {
   if (!options.stopAfter.empty())
     return success();
-  FailureOr<std::string> executable = writeExecutable(module);
+  WeightValues values;
+  for (const WeightRequest &weight : options.weights)
+    if (weight.data)
+      values[weight.key] = *weight.data;
+  FailureOr<std::string> executable =
+      writeHostTarget(module, options.host, values);
   if (succeeded(executable))
     result.output = std::move(*executable);
   return executable;

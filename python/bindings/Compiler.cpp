@@ -11,19 +11,28 @@ namespace nb = nanobind;
 
 namespace {
 
-using Weight = std::tuple<std::string, std::string, std::vector<int64_t>>;
+using Weight =
+    std::tuple<std::string, std::string, std::vector<int64_t>, nb::object>;
+
+std::optional<std::string_view> dataOf(nb::handle memoryView) {
+  if (!PyMemoryView_Check(memoryView.ptr()))
+    return std::nullopt;
+  const Py_buffer *buffer = PyMemoryView_GET_BUFFER(memoryView.ptr());
+  return std::string_view(static_cast<const char *>(buffer->buf), buffer->len);
+}
 
 nb::bytes toBytes(const std::string &text) {
   return nb::bytes(text.data(), text.size());
 }
 
 nb::tuple compile(const nb::bytes &source, const std::string &sourceName,
-                  const std::vector<std::string> &flags,
+                  const std::vector<nb::bytes> &flags,
                   const std::vector<Weight> &weights) {
-  ferrule::CompileRequest request{
-      {source.c_str(), source.size()}, sourceName, flags};
-  for (const auto &[key, type, shape] : weights)
-    request.weights.push_back({key, type, shape});
+  ferrule::CompileRequest request{{source.c_str(), source.size()}, sourceName};
+  for (const nb::bytes &flag : flags)
+    request.flags.emplace_back(flag.c_str(), flag.size());
+  for (const auto &[key, type, shape, data] : weights)
+    request.weights.push_back({key, type, shape, dataOf(data)});
   ferrule::CompileResult result;
   {
     nb::gil_scoped_release unlocked;

@@ -7,18 +7,29 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 
 from ferrule import _handlers, _runtime
 from ferrule._handlers import Handlers
-from ferrule._model import Model, Weights, initialize, name_weights, read_weights
+from ferrule._model import Model, Weights, encode_path, initialize, name_weights, read_weights
 from ferrule._runtime import Error, Executable
 from ferrule._signature import WeightMapping
 from ferrule._source import Source
 
 
+@overload
+def compile(
+    source: Any,
+    example_inputs: Any = (),
+    target: str = "cpu",
+    weights: Weights = None,
+    *,
+    output: str | os.PathLike[str],
+    **options: Any,
+) -> Path: ...
 @overload
 def compile(
     source: Any,
@@ -43,21 +54,31 @@ def compile(
     *,
     custom_calls: Handlers | None = None,
     **options: Any,
-) -> Model | str:
+) -> Model | str | Path:
     """Compiles a path, MLIR text, bytes, an `onnx.ModelProto`, or a JAX function, `Lowered` or `Exported`.
 
     `example_inputs` are a function's arguments. `weights` is a safetensors file, or a mapping from an argument's
     position or name to its arrays; those arguments leave the signature. `custom_calls` maps names to the functions
     that run them. `options` are the flags of `ferrule-compile`, with underscores. With `stop_after` or `emit`, the
-    result is text.
+    result is text. With `output`, which any `host_target` but the default needs, the model and its weights are
+    written there, and the result is that path.
     """
     from ferrule import _compiler  # It loads LLVM, which a process that only runs models does without.
 
     program = _read_source(source, example_inputs, str(target), read_weights(weights))
-    requests = [(key, *_runtime.describe_weight(key, array)[:2]) for key, array in program.weights.items()]
+    destination = options.pop("output", None)
+    requests = [_request(key, array, destination is not None) for key, array in program.weights.items()]
     handlers = {**program.callbacks, **_handlers.check(custom_calls)}
     flags = list(_flags({"target": target, "custom_calls": list(handlers) or None, **options}))
-    succeeded, output, explanation, diagnostics = _compiler.compile(program.content, program.name, flags, requests)
+    if destination is not None:
+        if program.callbacks:
+            raise Error("a model that calls back into Python cannot be written to a file")
+        # The command leaves an executable's weights in their own file, but arrays have none.
+        stores = [] if re.search(r"host-target=(?!executor)", " ".join(flags)) else ["--store-weights=embedded"]
+        flags = [*stores, *flags, f"--output={os.fsdecode(encode_path(destination))}"]
+    succeeded, output, explanation, diagnostics = _compiler.compile(
+        program.content, program.name, list(map(os.fsencode, flags)), requests
+    )
     messages = _decode(diagnostics).strip()
     if not succeeded:
         raise Error(messages.removeprefix("error: "))
@@ -65,6 +86,8 @@ def compile(
         warnings.warn(messages, stacklevel=2)
     if explanation:
         print(_decode(explanation).rstrip("\n"))
+    if destination is not None:
+        return Path(destination)
     if any(re.match(r"--(opts=.*\b)?(stop-after|emit)=", flag) for flag in flags):
         return _decode(output)
 
@@ -73,6 +96,14 @@ def compile(
     unused = [key for key in program.weights if not executable.has_weight(key)]  # The compiler drops them.
     initialize(executable, program.weights, unused, may_defer=True)  # A model for another machine can still be saved.
     return Model(executable, program.signature, unused, has_callbacks=bool(program.callbacks))
+
+
+def _request(key: str, array: object, with_data: bool) -> tuple[str, str, list[int], memoryview | None]:
+    element, shape, dtype = _runtime.describe_weight(key, array)
+    if not with_data:
+        return key, element, shape, None
+    on_host = array if isinstance(array, np.ndarray) else _runtime.copy_to(array, 0, 0)
+    return key, element, shape, np.ascontiguousarray(on_host, dtype).reshape(-1).view(np.uint8).data
 
 
 def _read_source(source: Any, example_inputs: Any, target: str, weights: WeightMapping) -> Source:

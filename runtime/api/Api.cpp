@@ -1,58 +1,17 @@
-// The C API: it checks pointers, and turns exceptions into statuses.
+// The functions of ferrule.h.
 
 #include "ferrule/ferrule.h"
-#include "runtime/api/Description.h"
+#include "runtime/api/Boundary.h"
 #include "runtime/core/Loader.h"
-#include "runtime/core/Model.h"
 #include "runtime/core/Signature.h"
 #include "runtime/cpu/ThreadPool.h"
 
 using namespace ferrule;
 using namespace ferrule::runtime;
 
-struct FerruleModel : Model {
-  using Model::Model;
-
-  Description description{manifest, container};
-};
-
 namespace {
 
 thread_local std::string lastError;
-
-FerruleStatus fail(ErrorCode code, const char *message) noexcept {
-  try {
-    lastError = message;
-  } catch (const std::bad_alloc &) {
-    lastError.clear();
-  }
-  return static_cast<FerruleStatus>(code);
-}
-
-template <typename Body> FerruleStatus guard(Body body) noexcept {
-  try {
-    body();
-    return FERRULE_OK;
-  } catch (const Error &error) {
-    return fail(error.code, error.what());
-  } catch (const std::bad_alloc &) {
-    return fail(ErrorCode::OutOfMemory, "out of memory");
-  } catch (const std::exception &error) {
-    return fail(ErrorCode::Failed, error.what());
-  }
-}
-
-template <typename T> T *given(T *pointer, const char *name) {
-  if (!pointer)
-    throw Error(ErrorCode::InvalidArgument,
-                std::string("'") + name + "' must not be null");
-  return pointer;
-}
-
-template <typename T>
-std::span<T> given(T *first, size_t count, const char *name) {
-  return {count ? given(first, name) : first, count};
-}
 
 void copyTensor(const FerruleTensor &from, FerruleTensor &to) {
   const ElementType *type =
@@ -79,6 +38,15 @@ void copyTensor(const FerruleTensor &from, FerruleTensor &to) {
 
 } // namespace
 
+FerruleStatus runtime::fail(ErrorCode code, const char *message) noexcept {
+  try {
+    lastError = message;
+  } catch (const std::bad_alloc &) {
+    lastError.clear();
+  }
+  return static_cast<FerruleStatus>(code);
+}
+
 int ferrule_api_version() { return FERRULE_API_VERSION; }
 
 const char *ferrule_last_error() { return lastError.c_str(); }
@@ -96,9 +64,8 @@ FerruleStatus ferrule_load_file(const char *path, FerruleModel **model) {
   return guard([&] {
     *given(model, "model") = nullptr;
     auto file = valueOrThrow(format::MappedFile::open(given(path, "path")));
-    std::string_view bytes = file.bytes();
     try {
-      *model = new FerruleModel(bytes, std::move(file));
+      *model = new FerruleModel(readExecutable(std::move(file), path));
     } catch (const Error &error) {
       throw Error(error.code, std::string(path) + ": " + error.what());
     }
@@ -110,7 +77,7 @@ FerruleStatus ferrule_load_memory(const void *bytes, size_t size,
   return guard([&] {
     *given(model, "model") = nullptr;
     const auto *first = static_cast<const char *>(given(bytes, "bytes"));
-    *model = new FerruleModel({first, size}, {});
+    *model = new FerruleModel(readExecutable({first, size}));
   });
 }
 

@@ -79,10 +79,22 @@ Code::Code(std::string_view image, std::span<const std::string> cpuFeatures) {
               "cannot load the executable's code: " + reason);
 }
 
-Code::~Code() { dlclose(handle); }
+Code::Code(std::span<const FerruleLinkedFunction> linked,
+           std::span<const std::string> cpuFeatures)
+    : linked(linked) {
+  requireFeatures(cpuFeatures);
+}
+
+Code::~Code() {
+  if (handle)
+    dlclose(handle);
+}
 
 FerruleProgramFunction Code::function(const std::string &symbol) const {
-  if (void *address = dlsym(handle, symbol.c_str()))
+  for (const FerruleLinkedFunction &function : linked)
+    if (function.symbol == symbol)
+      return function.address;
+  if (void *address = handle ? dlsym(handle, symbol.c_str()) : nullptr)
     return reinterpret_cast<FerruleProgramFunction>(address);
   throw Error(ErrorCode::InvalidFile,
               "the executable's code has no function '" + symbol + "'");

@@ -1,8 +1,8 @@
-// An executable's native code, loaded into this process.
+// A model's native code, in this process.
 
 #pragma once
 
-#include "ferrule/program.h"
+#include "ferrule/linked.h"
 
 #include <span>
 #include <string>
@@ -14,6 +14,9 @@ class Code {
 public:
   /// Loads an ELF shared object from memory, if this CPU has those features.
   Code(std::string_view image, std::span<const std::string> cpuFeatures);
+  /// Takes functions that are in the process already, on the same condition.
+  Code(std::span<const FerruleLinkedFunction> linked,
+       std::span<const std::string> cpuFeatures);
   Code(const Code &) = delete;
   Code &operator=(const Code &) = delete;
   ~Code();
@@ -23,6 +26,7 @@ public:
 
 private:
   void *handle = nullptr;
+  std::span<const FerruleLinkedFunction> linked;
 };
 
 } // namespace ferrule::runtime

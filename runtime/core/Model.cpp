@@ -1,6 +1,7 @@
 #include "runtime/core/Model.h"
 
 #include "runtime/core/Signature.h"
+#include "runtime/format/Places.h"
 #include "runtime/format/Safetensors.h"
 
 #include <algorithm>
@@ -63,10 +64,28 @@ private:
 
 } // namespace
 
-Model::Model(std::string_view bytes, format::MappedFile file)
-    : container(valueOrThrow(format::Container::read(bytes))),
+format::Container readExecutable(std::string_view bytes,
+                                 const std::string &folder) {
+  format::Container container = valueOrThrow(format::Container::read(bytes));
+  if (std::optional<std::string_view> places = container.find("places"))
+    valueOrThrow(
+        format::addPlacedSections(container, *places, nullptr, folder));
+  return container;
+}
+
+format::Container readExecutable(format::MappedFile file,
+                                 const std::string &path) {
+  format::Container container =
+      readExecutable(file.bytes(), format::folderOf(path));
+  container.keep(std::move(file));
+  return container;
+}
+
+Model::Model(format::Container sections,
+             std::span<const FerruleLinkedFunction> linked)
+    : container(std::move(sections)),
       manifest(Manifest::parse(requireSection(container, "manifest"))),
-      file(std::move(file)), bindings(manifest.weights.size()) {
+      linked(linked), bindings(manifest.weights.size()) {
   bindEmbeddedWeights();
 }
 
@@ -198,7 +217,10 @@ void Model::requireAllBound() const {
 }
 
 Model::Instance::Instance(const Model &model, FerruleDevice deviceId)
-    : code(requireSection(model.container, "code"), model.manifest.cpuFeatures),
+    : code(model.linked.empty()
+               ? Code(requireSection(model.container, "code"),
+                      model.manifest.cpuFeatures)
+               : Code(model.linked, model.manifest.cpuFeatures)),
       weightCopies(model.bindings.size()),
       environment{model.manifest, deviceId, findDevice(deviceId)} {
   for (const EntryPoint &entry : model.manifest.entryPoints)
@@ -212,7 +234,7 @@ Model::Instance::Instance(const Model &model, FerruleDevice deviceId)
   environment.constants = Block(device, constants.size());
   transfer(deviceId, environment.constants.data(), {FERRULE_CPU},
            constants.data(), constants.size());
-  model.file.evict(constants);
+  model.container.evict(constants);
 }
 
 void Model::runInitializer(Instance &fresh) const {
@@ -251,7 +273,7 @@ void Model::initialize(int ordinal) {
   requireAllBound();
   runInitializer(*fresh);
   weightFiles.clear();
-  file.evict(file.bytes());
+  container.evict();
   instance = std::move(fresh);
   initialized = true;
 }

@@ -10,11 +10,19 @@
 
 namespace ferrule::runtime {
 
+/// Verifies an executable whose bytes outlive the result. Sections that it has
+/// in other files are looked for in `folder`.
+format::Container readExecutable(std::string_view bytes,
+                                 const std::string &folder = ".");
+format::Container readExecutable(format::MappedFile file,
+                                 const std::string &path);
+
 /// The methods do as their namesakes in ferrule.h, and throw Error.
 class Model {
 public:
-  /// `bytes` lie in `file`, or else outlive the model.
-  Model(std::string_view bytes, format::MappedFile file);
+  /// The code is the container's own, unless its functions are `linked`.
+  explicit Model(format::Container sections,
+                 std::span<const FerruleLinkedFunction> linked = {});
   ~Model();
 
   size_t findEntry(std::optional<std::string_view> name) const;
@@ -51,7 +59,7 @@ private:
   void requireAllBound() const;
   void runInitializer(Instance &fresh) const;
 
-  format::MappedFile file;
+  std::span<const FerruleLinkedFunction> linked;
   /// Guards the bindings and initialization.
   std::mutex mutex;
   std::vector<std::optional<FerruleTensor>> bindings;

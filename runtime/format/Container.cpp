@@ -1,7 +1,5 @@
 #include "runtime/format/Container.h"
 
-#include "runtime/format/File.h"
-
 #include <array>
 #include <bit>
 #include <cstring>
@@ -35,38 +33,6 @@ template <typename T> T load(const char *bytes) {
 
 template <typename T> void append(std::string &bytes, const T &value) {
   bytes.append(reinterpret_cast<const char *>(&value), sizeof value);
-}
-
-/// The zeros between `offset` and the next section.
-std::string_view paddingAt(uint64_t offset) {
-  static constexpr std::array<char, sectionAlignment> zeros{};
-  return {zeros.data(), -offset % sectionAlignment};
-}
-
-/// The file as a list of pieces. The first is `directory`, which this fills.
-std::vector<std::string_view> layOut(std::span<const Section> sections,
-                                     std::string &directory) {
-  std::string entries, names;
-  for (const Section &section : sections) {
-    append(entries, Entry{section.bytes.size(), checksum(section.bytes),
-                          section.name.size()});
-    names += section.name;
-  }
-  uint64_t end =
-      entriesOffset + entries.size() + names.size() + sizeof(uint64_t);
-  std::vector<std::string_view> pieces(1);
-  for (const Section &section : sections) {
-    pieces.insert(pieces.end(), {paddingAt(end), section.bytes});
-    end += paddingAt(end).size() + section.bytes.size();
-  }
-  directory = magic;
-  append(directory,
-         Header{containerVersion, static_cast<uint32_t>(sections.size()), end,
-                names.size()});
-  directory += entries + names;
-  append(directory, checksum(directory));
-  pieces.front() = directory;
-  return pieces;
 }
 
 Failure damaged(const std::string &detail) {
@@ -118,9 +84,39 @@ uint64_t checksum(std::string_view bytes) {
   return sum;
 }
 
+std::string_view paddingAt(uint64_t offset) {
+  static constexpr std::array<char, sectionAlignment> zeros{};
+  return {zeros.data(), -offset % sectionAlignment};
+}
+
+std::vector<std::string_view> layOutContainer(std::span<const Section> sections,
+                                              std::string &directory) {
+  std::string entries, names;
+  for (const Section &section : sections) {
+    append(entries, Entry{section.bytes.size(), checksum(section.bytes),
+                          section.name.size()});
+    names += section.name;
+  }
+  uint64_t end =
+      entriesOffset + entries.size() + names.size() + sizeof(uint64_t);
+  std::vector<std::string_view> pieces(1);
+  for (const Section &section : sections) {
+    pieces.insert(pieces.end(), {paddingAt(end), section.bytes});
+    end += paddingAt(end).size() + section.bytes.size();
+  }
+  directory = magic;
+  append(directory,
+         Header{containerVersion, static_cast<uint32_t>(sections.size()), end,
+                names.size()});
+  directory += entries + names;
+  append(directory, checksum(directory));
+  pieces.front() = directory;
+  return pieces;
+}
+
 std::string writeContainer(std::span<const Section> sections) {
   std::string directory, file;
-  std::vector<std::string_view> pieces = layOut(sections, directory);
+  std::vector<std::string_view> pieces = layOutContainer(sections, directory);
   file.reserve(load<Header>(&directory[magic.size()]).fileBytes);
   for (std::string_view piece : pieces)
     file += piece;
@@ -130,7 +126,7 @@ std::string writeContainer(std::span<const Section> sections) {
 Status saveContainer(const std::string &path,
                      std::span<const Section> sections) {
   std::string directory;
-  return writeFile(path, layOut(sections, directory));
+  return writeFile(path, layOutContainer(sections, directory));
 }
 
 Result<Container> Container::read(std::string_view bytes) {
@@ -168,6 +164,11 @@ std::optional<std::string_view> Container::find(std::string_view name) const {
     if (section.name == name)
       return section.bytes;
   return std::nullopt;
+}
+
+void Container::evict(std::optional<std::string_view> part) const {
+  for (const MappedFile &file : files)
+    file.evict(part.value_or(file.bytes()));
 }
 
 } // namespace ferrule::format

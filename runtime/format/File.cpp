@@ -127,6 +127,11 @@ void MappedFile::evict(std::string_view part) const {
   madvise(data + offset - slack, part.size() + slack, MADV_DONTNEED);
 }
 
+std::string folderOf(const std::string &path) {
+  size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "." : path.substr(0, slash ? slash : 1);
+}
+
 Status writeFile(const std::string &path,
                  std::span<const std::string_view> pieces) {
   struct stat status{};

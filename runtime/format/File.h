@@ -39,6 +39,9 @@ private:
   bool backedByFile = false;
 };
 
+/// All of a path but its last part; "." if it has only one.
+std::string folderOf(const std::string &path);
+
 /// Writes the pieces to a temporary file and renames it, so a failure leaves
 /// `path` as it was. `-` is standard output. A pipe or device is written as is.
 Status writeFile(const std::string &path,

@@ -1,5 +1,8 @@
 #include "runtime/format/Npy.h"
 
+#include "runtime/format/Elements.h"
+#include "runtime/format/File.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cstring>
@@ -56,6 +59,24 @@ Status readType(std::string_view text, NpyArray &array) {
 }
 
 } // namespace
+
+TensorView NpyArray::asInput(const ElementType *wanted,
+                             std::string &converted) const {
+  TensorView tensor{type, shape, bytes};
+  if (!isCanonical())
+    tensor.bytes = converted = canonicalBytes();
+  const ElementType *bf16 = findElementType("bf16");
+  if (wanted == bf16 && type == findElementType("f32")) {
+    tensor.bytes = converted = roundToBf16(tensor.bytes);
+    tensor.type = bf16;
+  } else if (!type) {
+    bool fits = wanted && wanted->npy.empty() && wanted->bytes == elementBytes;
+    tensor.type = fits                ? wanted
+                  : elementBytes == 2 ? bf16
+                                      : findElementType("ui8");
+  }
+  return tensor;
+}
 
 Result<NpyArray> readNpy(std::string_view file) {
   if (!file.starts_with(magic))
@@ -129,6 +150,12 @@ std::string npyHeader(const ElementType &type, std::span<const int64_t> shape) {
   header += {1, 0, static_cast<char>(text.size()),
              static_cast<char>(text.size() >> 8)};
   return header + text;
+}
+
+Status writeNpy(const std::string &path, const TensorView &tensor) {
+  std::string header = npyHeader(*tensor.type, tensor.shape);
+  std::string_view pieces[] = {header, tensor.bytes};
+  return writeFile(path, pieces);
 }
 
 } // namespace ferrule::format

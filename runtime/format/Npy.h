@@ -20,6 +20,11 @@ struct NpyArray {
   bool isCanonical() const { return !columnMajor && !bigEndian; }
   /// A row-major, little-endian copy of the elements.
   std::string canonicalBytes() const;
+  /// The array as an input of the `wanted` type, which may be null. A .npy file
+  /// cannot name a type that NumPy lacks: for such an input, raw bytes of the
+  /// right width are taken as they are, and f32 is rounded to bf16. The result
+  /// may point into `converted`.
+  TensorView asInput(const ElementType *wanted, std::string &converted) const;
 };
 
 /// The result points into `file`.
@@ -27,5 +32,7 @@ Result<NpyArray> readNpy(std::string_view file);
 
 /// What precedes the elements. A type that NumPy lacks is marked as raw bytes.
 std::string npyHeader(const ElementType &type, std::span<const int64_t> shape);
+
+Status writeNpy(const std::string &path, const TensorView &tensor);
 
 } // namespace ferrule::format

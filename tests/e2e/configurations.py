@@ -5,7 +5,7 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import emulator
+from . import emulator, hosts
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Configuration:
     runs: bool
     # How many variants of each case an ordinary run tries, on average.
     variants: float
+    # If set, the answers to give are the executor's, bit for bit, and not JAX's.
+    host_target: str | None = None
 
     @property
     def is_cuda(self):
@@ -54,3 +56,14 @@ def available():
             found.append(Configuration(architecture, target, False, 0.15))
             found.append(Configuration(f"{architecture}-generator", target | generator, False, 0.15))
     return {configuration.name: configuration for configuration in found}
+
+
+def host_targets():
+    """Only cases are run in these, and only with the slow tests."""
+    options = {"target": "cuda" if has_gpu() else "cpu"}
+    shares = {"library": 0.25, "object": 0.05, "cpp": 0.05, "llvm": 0.04, "jni": 0.02}
+    return {
+        name: Configuration(name, options, True, share, name)
+        for name, share in shares.items()
+        if hosts.is_available(name)
+    }

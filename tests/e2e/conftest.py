@@ -30,21 +30,21 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "cases(list): gives the test each `variant` of each case")
 
 
-def chosen_configurations(config):
-    known = configurations.available()
+def chosen_configurations(config, with_host_targets=False):
+    known = configurations.available() | configurations.host_targets()
     chosen = {}
     for pattern in config.getoption("configurations", "*").split(","):
         if not (names := fnmatch.filter(known, pattern)):
             raise pytest.UsageError(f"no configuration matches '{pattern}'; this machine has {', '.join(known)}")
         chosen |= {name: known[name] for name in names}
-    return list(chosen.values())
+    return [each for each in chosen.values() if with_host_targets or not each.host_target]
 
 
 def variants(case, configuration, effort):
     """A sample that depends only on the names, so a new case leaves the rest alone."""
     rng = random.Random(f"{case.name} {configuration.name}")
     wanted, rounding = configuration.variants * effort, rng.random()
-    quick = 0 if case.slow else int(wanted + rounding)
+    quick = 0 if case.slow or configuration.host_target else int(wanted + rounding)
     total = int(wanted * (1 if case.slow else FULL_EFFORT) + rounding)
     # f32 shows small faults best, and bf16 takes the GPU's fast paths. Inputs are the common binding.
     favoured = {"bf16" if configuration.is_cuda else "f32": 5, "inputs": 2, "weights": 1.5}
@@ -60,7 +60,7 @@ def pytest_generate_tests(metafunc):
         (cases,) = marker.args
         assert len({case.name for case in cases}) == len(cases), "two cases have the same name"
         effort = metafunc.config.getoption("effort", 1.0)
-        pairs = itertools.product(cases, chosen_configurations(metafunc.config))
+        pairs = itertools.product(cases, chosen_configurations(metafunc.config, with_host_targets=True))
         metafunc.parametrize("variant", [variant for pair in pairs for variant in variants(*pair, effort)])
     elif "configuration" in metafunc.fixturenames:
         metafunc.parametrize("configuration", chosen_configurations(metafunc.config), ids=lambda chosen: chosen.name)

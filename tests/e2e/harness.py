@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from . import commands
+from . import commands, hosts
 from .cases import is_float
 from .compare import assert_matches
 from .sandbox import compile_and_run
@@ -96,6 +96,10 @@ def check(case, dtype, binding, configuration, sandbox, folder):
 
     if not configuration.runs:
         check_without_running(compile_to_file(text, configuration.options, weights, folder), inputs, declared)
+        return
+
+    if target := configuration.host_target:
+        sandbox.call(hosts.compare_with_executor, target, text, configuration.options, weights, inputs, folder)
         return
 
     results = sandbox.call(compile_and_run, text, configuration.options, weights, inputs)
