@@ -113,7 +113,8 @@ const Flag flags[] = {
        o.command.llvmFlags.push_back(flag.str());
        return Error(Error::success());
      }},
-    {"--entrypoint", "NAME", "The function to compile; by default main",
+    {"--entrypoint", "NAME",
+     "The function to compile, or several: a,b; by default main",
      [](Options &o, StringRef name) { return set(o.entrypoint, name); }},
     {"--weights", "FILE",
      "A safetensors file; the arguments that it names become weights",

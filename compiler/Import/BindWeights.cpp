@@ -29,16 +29,22 @@ public:
                                << found->second[0] << " and argument "
                                << found->second[1] << "; give its position";
     }
-    StringRef digits = key;
-    digits.consume_front("arg");
-    unsigned position = 0;
-    if (!digits.getAsInteger(10, position) &&
-        position < entry.getNumArguments())
-      return position;
+    if (std::optional<unsigned> position = positionIn(key))
+      return *position;
     return reportUnknown(key);
   }
 
+  bool has(StringRef key) { return named.contains(key) || positionIn(key); }
+
 private:
+  std::optional<unsigned> positionIn(StringRef key) {
+    key.consume_front("arg");
+    unsigned position = 0;
+    if (key.getAsInteger(10, position) || position >= entry.getNumArguments())
+      return std::nullopt;
+    return position;
+  }
+
   LogicalResult reportUnknown(StringRef key) {
     InFlightDiagnostic error = entry.emitError();
     error << "weight '" << key << "' matches none of the "
@@ -117,8 +123,22 @@ struct BindWeightsPass : PassWrapper<BindWeightsPass, OperationPass<ModuleOp>> {
   }
 
   void runOnOperation() override {
-    for (auto function : getOperation().getOps<func::FuncOp>())
-      if (function.isPublic() && failed(bindWeights(function, weights)))
+    auto entries =
+        llvm::filter_to_vector(getOperation().getOps<func::FuncOp>(),
+                               [](func::FuncOp f) { return f.isPublic(); });
+    // Entry points share a weight that several have. One that none has goes to
+    // all, to be refused.
+    auto indices = llvm::map_to_vector(
+        entries, [](func::FuncOp f) { return ArgumentIndex(f); });
+    std::vector<std::vector<WeightRequest>> shares(entries.size());
+    for (const WeightRequest &weight : weights) {
+      auto hasIt = [&](ArgumentIndex &index) { return index.has(weight.key); };
+      for (auto [index, share] : llvm::zip_equal(indices, shares))
+        if (hasIt(index) || llvm::none_of(indices, hasIt))
+          share.push_back(weight);
+    }
+    for (auto [entry, share] : llvm::zip_equal(entries, shares))
+      if (failed(bindWeights(entry, share)))
         return signalPassFailure();
   }
 

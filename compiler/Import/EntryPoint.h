@@ -6,8 +6,9 @@
 
 namespace ferrule::importer {
 
-/// The function named `requested`. When that is empty: `main`, or else the only
-/// public function. If there is none, reports the choices and returns null.
-func::FuncOp findEntryPoint(ModuleOp module, StringRef requested);
+/// The function named `requested`, or those that it lists with commas. When it
+/// is empty: `main`, or else the only public function. If one is not found,
+/// reports the choices and returns none.
+SmallVector<func::FuncOp> findEntryPoints(ModuleOp module, StringRef requested);
 
 } // namespace ferrule::importer

@@ -16,6 +16,8 @@ namespace ferrule::importer {
 
 using func::FuncOp;
 
+namespace {
+
 FuncOp findEntryPoint(ModuleOp module, StringRef requested) {
   auto functions = llvm::to_vector(module.getOps<FuncOp>());
   StringRef name = requested.empty() ? "main" : requested;
@@ -38,6 +40,23 @@ FuncOp findEntryPoint(ModuleOp module, StringRef requested) {
   llvm::interleaveComma(candidates, error,
                         [&](FuncOp f) { error << "'" << f.getName() << "'"; });
   return {};
+}
+
+} // namespace
+
+SmallVector<FuncOp> findEntryPoints(ModuleOp module, StringRef requested) {
+  SmallVector<StringRef> names = {requested};
+  if (llvm::none_of(module.getOps<FuncOp>(),
+                    [&](FuncOp f) { return f.getName() == requested; }))
+    names = llvm::to_vector(llvm::split(requested, ','));
+  SetVector<FuncOp, SmallVector<FuncOp>> entries;
+  for (StringRef name : names) {
+    FuncOp entry = findEntryPoint(module, name);
+    if (!entry)
+      return {};
+    entries.insert(entry);
+  }
+  return entries.takeVector();
 }
 
 namespace {
@@ -89,17 +108,30 @@ LogicalResult visit(FuncOp function, FuncOp entry, SymbolTable &symbols,
   return failure(result.wasInterrupted());
 }
 
-LogicalResult keepOnlyReachable(ModuleOp module, FuncOp entry) {
+/// An entry point's signature will change, so another that calls it gets a
+/// copy.
+void separateCallees(ModuleOp module, ArrayRef<FuncOp> entries,
+                     SymbolTable &symbols) {
+  for (FuncOp entry : entries) {
+    if (entries.size() == 1 || SymbolTable::symbolKnownUseEmpty(entry, module))
+      continue;
+    StringAttr copy = symbols.insert(entry.clone());
+    std::ignore = SymbolTable::replaceAllSymbolUses(entry, copy, module);
+  }
+}
+
+LogicalResult keepOnlyReachable(ModuleOp module, ArrayRef<FuncOp> entries) {
   SymbolTable symbols(module);
-  SetVector<Operation *> reached;
-  reached.insert(entry);
+  separateCallees(module, entries, symbols);
+  SetVector<Operation *> reached(entries.begin(), entries.end());
   for (size_t next = 0; next < reached.size(); ++next) {
     auto function = cast<FuncOp>(reached[next]);
-    if (failed(visit(function, entry, symbols, reached)))
+    if (failed(visit(function, entries.front(), symbols, reached)))
       return failure();
     function.setPrivate();
   }
-  entry.setPublic();
+  for (FuncOp entry : entries)
+    entry.setPublic();
   for (Operation &op : module.getOps())
     if (!isa<FuncOp>(op))
       return op.emitOpError("is not supported outside a function");
@@ -178,12 +210,15 @@ struct SelectEntryPointPass
   using Base::Base;
 
   void runOnOperation() override {
-    FuncOp entry = findEntryPoint(getOperation(), entrypoint);
-    if (!entry || failed(keepOnlyReachable(getOperation(), entry)) ||
-        failed(checkSignature(entry)))
+    SmallVector<FuncOp> entries = findEntryPoints(getOperation(), entrypoint);
+    if (entries.empty() || failed(keepOnlyReachable(getOperation(), entries)))
       return signalPassFailure();
-    recordNames(entry);
-    recordDonations(entry);
+    for (FuncOp entry : entries) {
+      if (failed(checkSignature(entry)))
+        return signalPassFailure();
+      recordNames(entry);
+      recordDonations(entry);
+    }
   }
 };
 

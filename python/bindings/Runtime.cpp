@@ -45,10 +45,12 @@ void addWeight(Arguments &arguments, const std::string &name, nb::handle array,
   }
 }
 
-/// A loaded executable, and its one entry point.
+/// A loaded executable, and one of its entry points.
 class Executable {
 public:
-  Executable(const nb::bytes &source, bool isPath) : source(source) {
+  Executable(const nb::bytes &source, bool isPath,
+             const std::string &entryPoint)
+      : source(source) {
     FerruleModel *loaded = nullptr;
     std::string path = isPath ? pathOf(source) : "";
     std::string_view bytes(source.c_str(), source.size());
@@ -57,7 +59,9 @@ public:
                     : ferrule_load_memory(bytes.data(), bytes.size(), &loaded);
     }));
     model.reset(loaded);
-    check(ferrule_find_entry(loaded, nullptr, &entryIndex));
+    check(ferrule_find_entry(loaded,
+                             entryPoint.empty() ? nullptr : entryPoint.c_str(),
+                             &entryIndex));
   }
 
   nb::list inputNames() const {
@@ -278,7 +282,8 @@ NB_MODULE(_runtime, module) {
 
   bindResults(module);
   nb::class_<Executable>(module, "Executable")
-      .def(nb::init<nb::bytes, bool>(), "source"_a, "is_path"_a)
+      .def(nb::init<nb::bytes, bool, std::string>(), "source"_a, "is_path"_a,
+           "entrypoint"_a = "")
       .def_prop_ro("input_names", &Executable::inputNames)
       .def_prop_ro("output_names", &Executable::outputNames)
       .def_prop_ro("output_count", &Executable::outputCount)

@@ -91,7 +91,8 @@ def compile(
     if any(re.match(r"--(opts=.*\b)?(stop-after|emit)=", flag) for flag in flags):
         return _decode(output)
 
-    executable = Executable(output, is_path=False)
+    several = options.get("entrypoint")
+    executable = Executable(output, is_path=False, entrypoint=several[0] if isinstance(several, list | tuple) else "")
     _handlers.bind(executable, handlers)
     unused = [key for key in program.weights if not executable.has_weight(key)]  # The compiler drops them.
     initialize(executable, program.weights, unused, may_defer=True)  # A model for another machine can still be saved.

@@ -60,9 +60,9 @@ class Model:
         return f"<ferrule.Model {self._executable.signature}>"
 
 
-def load(path: Path, weights: Weights = None, *, custom_calls: Handlers | None = None) -> Model:
+def load(path: Path, weights: Weights = None, *, entrypoint: str = "", custom_calls: Handlers | None = None) -> Model:
     """Loads an executable. `weights` supplies those that it lacks, and replaces those that it embeds."""
-    executable = Executable(encode_path(path), is_path=True)
+    executable = Executable(encode_path(path), is_path=True, entrypoint=entrypoint)
     _handlers.bind(executable, _handlers.check(custom_calls))
     section = executable.section(SECTION)
     signature = Signature.decode(section) if section else None

@@ -214,6 +214,43 @@ def test_any_name_gives_valid_code(file, function, name, entry, include, tmp_pat
     assert build_and_run("g++", source, include, folder / f"{name}.cpp", folder / f"{name}_kernels.o") == "7 10\n"
 
 
+def test_entry_points_share_their_weights(include, tmp_path):
+    text = """
+    !row = tensor<1x2xf32>
+    !square = tensor<2x2xf32>
+    func.func @once(%x: !row loc("x"), %w: !square loc("w")) -> !row {
+      %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!row, !square) -> !row
+      return %y : !row
+    }
+    func.func @twice(%w: !square loc("w"), %x: !row loc("x")) -> !row {
+      %y = call @once(%x, %w) : (!row, !square) -> !row
+      %z = call @once(%y, %w) : (!row, !square) -> !row
+      return %z : !row
+    }
+    func.func @negate(%x: !row loc("x")) -> !row {
+      %y = stablehlo.negate %x : !row
+      return %y : !row
+    }"""
+    names = ["twice", "once", "negate"]
+    folder = write("cpp", tmp_path / "m", text=text, entrypoint=names)
+    source = application(folder / "main.cpp", *(("m.h", "m", f"m_{name}", "NULL") for name in names))
+    for inputs in (
+        [folder / "m.cpp", folder / "m_kernels.o"],
+        [write("object", folder / "m.o", text=text, entrypoint=names)],
+    ):
+        assert build_and_run("g++", source, include, *inputs) == "37 54\n7 10\n-1 -2\n"
+    assert (folder / "m.weights.bin").read_bytes().count(W.tobytes()) == 1
+
+    model = ferrule.compile(text, weights={"w": W}, entrypoint=names, **DEVICE)
+    np.testing.assert_array_equal(model(X), X @ W @ W)
+    model.save(tmp_path / "m.fexe")
+    np.testing.assert_array_equal(ferrule.load(tmp_path / "m.fexe", entrypoint="once")(X), X @ W)
+    with pytest.raises(ferrule.Error, match="there is no function 'thrice'"):
+        ferrule.compile(text, entrypoint="once,thrice")
+    with pytest.raises(ferrule.Error, match="weight 'v' matches none"):
+        ferrule.compile(text, weights={"v": W}, entrypoint=names)
+
+
 @pytest.mark.parametrize("target", ["executor", "library"])
 @pytest.mark.parametrize("file", ["model.weights.bin", "model.0.ptx"])
 def test_a_missing_or_mismatched_file_is_named(target, file, tmp_path):

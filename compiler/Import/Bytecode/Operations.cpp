@@ -292,12 +292,11 @@ LogicalResult keepOnlyReached(ModuleOp module, StringRef entrypoint) {
     if (!name || !functions.try_emplace(name, function).second)
       return function.emitOpError("needs a name of its own");
   }
-  func::FuncOp entry = importer::findEntryPoint(module, entrypoint);
-  if (!entry)
+  auto entries = importer::findEntryPoints(module, entrypoint);
+  if (entries.empty())
     return failure();
 
-  SetVector<Operation *> reached;
-  reached.insert(entry);
+  SetVector<Operation *> reached(entries.begin(), entries.end());
   auto visit = [&](Operation *op) -> WalkResult {
     if (auto reason = op->getAttrOfType<StringAttr>(refusalAttrName))
       return op->emitOpError(reason.getValue());
