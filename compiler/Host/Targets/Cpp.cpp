@@ -10,7 +10,7 @@ namespace {
 
 using llvm::formatv;
 
-constexpr StringLiteral preamble =
+constexpr const char *preamble =
     R"(// The host program of the model {0}, written by Ferrule {1}. It finds each
 // tensor's memory, decides control flow and launches the kernels.
 
@@ -25,7 +25,7 @@ constexpr StringLiteral preamble =
 extern "C" const char {2}[];
 )";
 
-constexpr StringLiteral description = R"(
+constexpr const char *description = R"(
 static const FerruleLinkedFunction functions[] = {{
 {0}};
 
@@ -39,7 +39,7 @@ extern const FerruleLinkedModel {3} = {{
     {4}, sizeof(FerruleRuntimeTable), manifest, places, {5}, {6}, functions};
 )";
 
-constexpr StringLiteral cmakeLists =
+constexpr const char *cmakeLists =
     R"(# Defines the library {0}_model. Use add_subdirectory on this folder, and link to it.
 cmake_minimum_required(VERSION 3.18)
 project({0} LANGUAGES CXX)
@@ -86,16 +86,16 @@ FailureOr<std::string> printSource(Deployment &deployment,
                                    const Interface &interface) {
   std::string source, functions;
   llvm::raw_string_ostream out(source);
-  out << formatv(preamble.data(), deployment.name, FERRULE_VERSION,
+  out << formatv(preamble, deployment.name, FERRULE_VERSION,
                  interface.dataSymbol);
   if (failed(printHostProgram(deployment.module, out)))
     return failure();
   for (const auto &[inManifest, inCode] : interface.functions)
     functions += formatv("    {{{0}, {1}},\n", quoted(inManifest), inCode);
-  out << formatv(
-      description.data(), functions, rawString(deployment.manifestJson()),
-      rawString(deployment.placesJson()), interface.linkedSymbol,
-      FERRULE_LINKED_VERSION, interface.dataSymbol, interface.functions.size());
+  out << formatv(description, functions, rawString(deployment.manifestJson()),
+                 rawString(deployment.placesJson()), interface.linkedSymbol,
+                 FERRULE_LINKED_VERSION, interface.dataSymbol,
+                 interface.functions.size());
   for (const Export &function : interface.exports)
     printExport(function, interface.linkedSymbol, out);
   return source;
@@ -125,9 +125,9 @@ LogicalResult emitCpp(Deployment &deployment) {
   deployment.addFile(name + "_kernels.o", {*kernels});
   deployment.addFile(name + ".h", {deployment.keep(interface.header())});
   deployment.addFile(name + ".cpp", {deployment.keep(std::move(*source))});
-  deployment.addFile("CMakeLists.txt",
-                     {deployment.keep(formatv(cmakeLists.data(), name,
-                                              isCuda ? "ON" : "OFF"))});
+  deployment.addFile(
+      "CMakeLists.txt",
+      {deployment.keep(formatv(cmakeLists, name, isCuda ? "ON" : "OFF"))});
   return success();
 }
 

@@ -28,7 +28,7 @@ inline const FerruleWord *list(std::initializer_list<Word> words) {
 )";
 
 /// Each op of integer arithmetic, and each predicate of arith.cmpi, in C++.
-const llvm::StringMap<StringRef> formulas = {
+const llvm::StringMap<const char *> formulas = {
     {"addi", "{0} + {1}"},
     {"subi", "{0} - {1}"},
     {"muli", "{0} * {1}"},
@@ -249,10 +249,10 @@ private:
       return;
     }
     auto comparison = dyn_cast<arith::CmpIOp>(op);
-    StringRef formula =
+    const char *formula =
         formulas.lookup(comparison ? stringifyEnum(comparison.getPredicate())
                                    : op->getName().stripDialect());
-    if (!isArithmetic || formula.empty()) {
+    if (!isArithmetic || !formula) {
       op->emitOpError("cannot be printed as C++");
       hasFailed = true;
       return;
@@ -261,7 +261,7 @@ private:
     std::array<std::string, 3> operands;
     for (OpOperand &operand : op->getOpOperands())
       operands[operand.getOperandNumber()] = operandText(operand);
-    std::string text = formatv(/*Validate=*/false, formula.data(), operands[0],
+    std::string text = formatv(/*Validate=*/false, formula, operands[0],
                                operands[1], operands[2]);
     constexpr size_t longest = 32;
     Value result = op->getResult(0);

@@ -138,7 +138,7 @@ FailureOr<std::string> Deployment::write() {
   if (!habits.isFolder && !fs::is_directory(folder))
     files.clear(); // The output itself fails, and is the one to name.
   for (const auto &[file, pieces] : files) {
-    std::string full = folder + "/" + file;
+    std::string full = (Twine(folder) + "/" + file).str();
     if (std::error_code error = fs::create_directories(
             format::folderOf(full), /*IgnoreExisting=*/true, fs::all_all))
       return emitError() << "cannot make the folder '" << format::folderOf(full)

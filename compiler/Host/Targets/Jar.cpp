@@ -35,12 +35,14 @@ Pieces zip(Deployment &deployment, ArrayRef<format::Section> files) {
         record(version, /*flags*/ none, /*method*/ none, /*time*/ none,
                firstDayOf1980, llvm::crc32(llvm::arrayRefFromStringRef(bytes)),
                inZip64Field, inZip64Field, static_cast<U16>(name.size()));
-    std::string header = "PK\3\4" + common + record(U16{20}) + name +
-                         record(zip64Field, U16{16}, size, size);
-    directory += "PK\1\2" + record(version) + common +
-                 record(U16{28}, /*comment*/ none, /*disk*/ none,
-                        /*attributes*/ none, U32{0}, inZip64Field) +
-                 name + record(zip64Field, U16{24}, size, size, offset);
+    std::string header =
+        llvm::join_items("", "PK\3\4", common, record(U16{20}), name,
+                         record(zip64Field, U16{16}, size, size));
+    directory +=
+        llvm::join_items("", "PK\1\2", record(version), common,
+                         record(U16{28}, /*comment*/ none, /*disk*/ none,
+                                /*attributes*/ none, U32{0}, inZip64Field),
+                         name, record(zip64Field, U16{24}, size, size, offset));
     offset += header.size() + size;
     pieces.insert(pieces.end(), {deployment.keep(std::move(header)), bytes});
   }
