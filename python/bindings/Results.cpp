@@ -143,6 +143,20 @@ nb::object toNumpy(const DeviceArray &array, nb::handle dtype,
 DeviceArray::DeviceArray(FerruleTensor &filled)
     : tensor(takeOver(filled), destroy) {}
 
+DeviceArray::DeviceArray(FerruleTensor &filled, DeviceArray &donor) {
+  // Each heir keeps the first owner, so that no chain of them grows.
+  struct Heir {
+    void operator()(FerruleTensor *own) const { destroy(own); }
+    std::shared_ptr<FerruleTensor> first;
+  };
+  const Heir *earlier = std::get_deleter<Heir>(donor.tensor);
+  tensor.reset(takeOver(filled), Heir{earlier ? earlier->first : donor.tensor});
+  static constexpr int64_t nothing = 0;
+  donor.tensor = std::make_shared<FerruleTensor>(
+      FerruleTensor{Type::find(donor.tensor->type)->name, 1, &nothing, nullptr,
+                    donor.tensor->device});
+}
+
 nb::object wrapResult(FerruleTensor &result) {
   if (result.device.kind != FERRULE_CPU)
     return nb::cast(DeviceArray(result));
@@ -172,7 +186,8 @@ nb::object copyToNumpy(const FerruleTensor &tensor) {
 
 void bindResults(nb::module_ &module) {
   auto optional = [](const char *name) { return nb::arg(name) = nb::none(); };
-  nb::class_<DeviceArray>(module, "DeviceArray", "A result on a GPU.")
+  nb::class_<DeviceArray>(module, "DeviceArray",
+                          "A result on a GPU, or one that can be donated.")
       .def_prop_ro("shape", shapeOf)
       .def_prop_ro("ndim", [](DeviceArray &self) { return self.tensor->rank; })
       .def_prop_ro("dtype",

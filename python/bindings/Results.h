@@ -14,6 +14,13 @@ struct DeviceArray {
   /// Takes the tensor over, and zeroes it.
   explicit DeviceArray(FerruleTensor &filled);
 
+  /// The same for a tensor that lies in the memory of `donor`, which is left
+  /// empty.
+  DeviceArray(FerruleTensor &filled, DeviceArray &donor);
+
+  /// Whether nothing else shares its memory, so that it can be donated.
+  bool isSoleOwner() const { return tensor.use_count() == 1; }
+
   std::shared_ptr<FerruleTensor> tensor;
 };
 

@@ -143,15 +143,29 @@ public:
       addInput(arguments, i++, array);
     std::span<FerruleTensor> inputs = arguments.tensors();
     Outputs outputs(function.output_count);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (DeviceArray *donor = donorOf(i, arrays);
+          donor && donor->isSoleOwner())
+        inputs[function.outputs[i].donor].flags |= FERRULE_DONATED;
     checkCall(withoutGil([&] {
       return ferrule_call(model.get(), entryIndex, inputs.data(), inputs.size(),
                           outputs.data(), outputs.size(), nullptr);
     }));
+    // A NumPy array could have views that no one knows of, so it is never
+    // donated.
+    auto wrap = [&](size_t i) {
+      if (function.outputs[i].donor < 0)
+        return wrapResult(outputs[i]);
+      DeviceArray *donor = donorOf(i, arrays);
+      return nb::cast(donor && donor->tensor->data == outputs[i].data
+                          ? DeviceArray(outputs[i], *donor)
+                          : DeviceArray(outputs[i]));
+    };
     if (unpack && outputs.size() == 1)
-      return wrapResult(outputs.front());
+      return wrap(0);
     nb::object results = own(PyTuple_New(std::ssize(outputs)));
-    for (Py_ssize_t i = 0; FerruleTensor &output : outputs)
-      PyTuple_SetItem(results.ptr(), i++, wrapResult(output).release().ptr());
+    for (Py_ssize_t i = 0; i < std::ssize(outputs); ++i)
+      PyTuple_SetItem(results.ptr(), i, wrap(i).release().ptr());
     return results;
   }
 
@@ -194,6 +208,14 @@ private:
 
   const FerruleModelInfo &info() const { return *ferrule_inspect(model.get()); }
   const FerruleEntryInfo &entry() const { return info().entries[entryIndex]; }
+
+  /// The earlier result that was passed where that output's donor goes, if any.
+  DeviceArray *donorOf(size_t output, const nb::tuple &arrays) const {
+    auto input = static_cast<size_t>(entry().outputs[output].donor);
+    return input < arrays.size() && nb::isinstance<DeviceArray>(arrays[input])
+               ? nb::inst_ptr<DeviceArray>(arrays[input])
+               : nullptr;
+  }
 
   void addInput(Arguments &arguments, size_t index, nb::handle array) const {
     const FerruleEntryInfo &function = entry();
