@@ -8,6 +8,7 @@
 #include "compiler/Host/Passes.h"
 #include "compiler/Import/Import.h"
 #include "compiler/Import/Onnx/Onnx.h"
+#include "compiler/Import/Passes.h"
 #include "compiler/Plan/Passes.h"
 #include "compiler/Support/ModulePass.h"
 
@@ -57,6 +58,9 @@ ArrayRef<Phase> phases() {
        }},
       {"graph",
        [](OpPassManager &passes, const Options &options) {
+         buildShapePipeline(passes);
+         // The importer had to leave the shorthand ops of dynamic size.
+         passes.addPass(importer::createExpandStablehloPass());
          buildGraphPipeline(passes, {options.fold});
        }},
       {"plan",

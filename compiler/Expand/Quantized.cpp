@@ -42,8 +42,7 @@ Term parameter(Graph &g, QuantizedType type, bool isScale, const Term &like) {
   }
   Value vector = g.constant(DenseElementsAttr::get(
       tensorOf({std::ssize(values)}, like.element()), values));
-  return g.term(g.broadcast(vector, shapeOf(like.value()),
-                            perAxis.getQuantizedDimension()));
+  return like.spread(vector, perAxis.getQuantizedDimension());
 }
 
 Value dequantize(Graph &g, Value x) {
@@ -109,12 +108,6 @@ LogicalResult expandOp(Operation *op) {
       isa<ReduceOp, ReduceWindowOp, ScatterOp, SelectAndScatterOp>(op);
   if (!applies && !computesOnFloats(op, quantized))
     return success();
-  for (Value x : quantized)
-    if (isa<PerAxis>(elementOf(x)) && !hasKnownShape(x.getType()))
-      return emitError(op->getLoc())
-             << "quantisation per axis with dynamic sizes is not supported "
-                "yet; got "
-             << x.getType();
 
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   Graph g(builder);

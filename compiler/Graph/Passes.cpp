@@ -2,6 +2,7 @@
 
 #include "compiler/Expand/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
 
 namespace ferrule {
 
@@ -19,10 +20,14 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 
 } // namespace
 
+void buildShapePipeline(OpPassManager &passes) {
+  passes.addPass(graph::createInlinePass());
+  passes.addNestedPass<func::FuncOp>(graph::createRefineShapesPass());
+  passes.addPass(createSymbolDCEPass());
+}
+
 void buildGraphPipeline(OpPassManager &passes, const GraphOptions &options) {
   using namespace graph;
-  passes.addPass(createInlinePass());
-  passes.addNestedPass<func::FuncOp>(createRefineShapesPass());
   passes.addPass(createExpandPass());
   OpPassManager &function = passes.nest<func::FuncOp>();
   function.addPass(createSimplifyPass({options.fold}));
@@ -40,6 +45,7 @@ void registerGraphPasses() {
   PassPipelineRegistration<PipelineOptions>(
       "graph", "The whole graph phase",
       [](OpPassManager &passes, const PipelineOptions &options) {
+        buildShapePipeline(passes);
         buildGraphPipeline(passes, {options.fold});
       });
 }

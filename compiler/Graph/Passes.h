@@ -15,7 +15,9 @@ struct GraphOptions {
   bool fold = true;
 };
 
-/// Adds the phase to a pass manager for modules.
+/// The start of the phase, which leaves one function whose types hold all its
+/// sizes, and then the rest. Both are for a pass manager of modules.
+void buildShapePipeline(OpPassManager &passes);
 void buildGraphPipeline(OpPassManager &passes, const GraphOptions &options);
 /// Registers each pass, and the whole phase as `graph`.
 void registerGraphPasses();

@@ -3,6 +3,7 @@
 #include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/Onnx/OnnxOps.h"
+#include "compiler/Import/Bounds.h"
 #include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Import/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -37,6 +38,7 @@ void registerImportDialects(DialectRegistry &registry) {
   registry.insert<chlo::ChloDialect, func::FuncDialect, onnx::OnnxDialect,
                   quant::QuantDialect, stablehlo::StablehloDialect>();
   importer::registerCheckDialect(registry);
+  importer::registerBoundsDialect(registry);
   importer::registerShardingDialect(registry);
 }
 

@@ -1,4 +1,4 @@
-// The passes of the import phase. Internal to it: others use Import.h.
+// The passes of the import phase. Others than the driver use Import.h.
 
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include "compiler/Import/Import.h"
 
+#include "compiler/Import/Bounds.h"
 #include "compiler/Import/Bytecode/Bytecode.h"
 #include "compiler/Import/Onnx/Onnx.h"
 
@@ -53,8 +54,8 @@ size_t endOfString(StringRef text, size_t start) {
   return std::min(end, text.size());
 }
 
-/// Respells boolean literals in place. Returns the first bracket that is nested
-/// too deeply, or null.
+/// Respells boolean literals and bounds in place. Returns the first bracket
+/// that is nested too deeply, or null.
 const char *prepare(MutableArrayRef<char> buffer) {
   StringRef text(buffer.data(), buffer.size());
   int depth = 0;
@@ -64,6 +65,8 @@ const char *prepare(MutableArrayRef<char> buffer) {
       at += std::min(rest.find('\n'), rest.size());
     } else if (rest.starts_with("->")) {
       ++at;
+    } else if (rest.starts_with(importer::planBoundsSpelling)) {
+      llvm::copy(importer::planBoundsStandIn, &buffer[at]);
     } else if (rest.front() == '"') {
       size_t digits = at + 3;
       at = endOfString(text, at);

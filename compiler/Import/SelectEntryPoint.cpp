@@ -3,6 +3,7 @@
 // attributes.
 
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
+#include "compiler/Import/Bounds.h"
 #include "compiler/Import/EntryPoint.h"
 #include "compiler/Import/Passes.h"
 
@@ -214,7 +215,7 @@ struct SelectEntryPointPass
     if (entries.empty() || failed(keepOnlyReachable(getOperation(), entries)))
       return signalPassFailure();
     for (FuncOp entry : entries) {
-      if (failed(checkSignature(entry)))
+      if (failed(checkSignature(entry)) || failed(recordBounds(entry)))
         return signalPassFailure();
       recordNames(entry);
       recordDonations(entry);

@@ -31,7 +31,8 @@ def assert_outcomes(outcomes, calls, reference, tolerance):
         assert not isinstance(outcome, str), f"{where}: {outcome}"
         for got, truth in zip(outcome, as_arrays(wanted), strict=True):
             assert got.shape == truth.shape, where
-            if truth.dtype.kind in "fc":
+            if truth.dtype.kind not in "biu":
+                got, truth = (x.astype(np.complex128 if x.dtype.kind == "c" else np.float64) for x in (got, truth))
                 scale = np.abs(truth[np.isfinite(truth)]).max(initial=0)
                 np.testing.assert_allclose(got, truth, rtol=tolerance, atol=tolerance * scale, err_msg=where)
             else:

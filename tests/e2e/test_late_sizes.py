@@ -381,6 +381,64 @@ def complex_numbers(x, n):
     return x[:n] ** 2
 
 
+@case(
+    """(%x: <?x8xf32> {tensorrt.shape_profile = #tensorrt.shape_profile<min = [2, 8], opt = [4, 8], max = [16, 8]>},
+    %y: <?xf32> {plan.shape_bounds = #plan.bounds<shape, [1], [3]>},
+    %n: <1xi32> {tensorrt.value_bounds = #tensorrt.shape_profile<min = [1], opt = [2], max = [5]>},
+    %m: <i64> {plan.value_bounds = #plan.bounds<value, dense<-4> : <i64>, dense<4> : <i64>>})
+    -> (<?x8xf32>, <?xi32>)""",
+    """
+    %z = negate %x : <?x8xf32>
+    %i = dynamic_iota %n, dim = 0 : (<1xi32>) -> <?xi32>
+    return %z, %i : <?x8xf32>, <?xi32>""",
+    [
+        [floats(rows, 8), floats(size), np.int32([n]), np.int64(m)]
+        for rows, size, n, m in [(2, 1, 1, -4), (16, 3, 5, 4), (32, 1, 1, 0), (2, 4, 1, 0), (2, 1, 6, 0), (2, 1, 1, 5)]
+    ],
+)
+def bounds_of_mlir_tensorrt(x, y, n, m):
+    if len(x) > 16:
+        return "input 0 of 'main' must be f32[2..16, 8]; got f32[32, 8]"
+    if len(y) > 3:
+        return "input 1 of 'main' must be f32[1..3]; got f32[4]"
+    if n[0] > 5:
+        return "element 0 of input 2: a size that comes from a tensor's value must be from 1 to 5; got 6"
+    return "must be from -4 to 4; got 5" if m > 4 else (-x, np.arange(n[0]))
+
+
+@case(
+    "(%x: <?x?xf32>, %w: <?x?xf32>, %v: <?xf32>) -> (<?x?xf32>, <?xf32>, <?x?xf32>, <2x?xf32>, <?xf32>)",
+    f"""
+    %zero = constant dense<0.0> : <f32>
+    %one = constant dense<1.0> : <f32>
+    %p = dot %x, %w : (<?x?xf32>, <?x?xf32>) -> <?x?xf32>
+    %e = einsum %x, %w, config = "ij,jk->k" : (<?x?xf32>, <?x?xf32>) -> <?xf32>
+    %c = clamp %zero, %v, %one : (<f32>, <?xf32>, <f32>) -> <?xf32>
+    %n = "batch_norm_inference"(%p, %v, %v, %e, %c) {{epsilon = 1.0 : f32, feature_index = 1 : i64}}
+      : (<?x?xf32>, <?xf32>, <?xf32>, <?xf32>, <?xf32>) -> <?x?xf32>
+    %b = broadcast %c, sizes = [2] : (<?xf32>) -> <2x?xf32>
+    %s = reduce(%x init: %one) {SUM} = [1] : (<?x?xf32>, <f32>) -> <?xf32>
+    return %p, %e, %n, %b, %s : <?x?xf32>, <?xf32>, <?x?xf32>, <2x?xf32>, <?xf32>""",
+    [[floats(m, k), floats(k, n), floats(n)] for m, k, n in [(151, 330, 35), *itertools.product((0, 5), repeat=3)]],
+)
+def shorthand_ops_on_anything_or_nothing(x, w, v):
+    product, clamped = x @ w, v.clip(0, 1)
+    normal = (product - product.sum(0)) / np.sqrt(clamped + 1) * v + v
+    return product, product.sum(0), normal, np.stack([clamped, clamped]), x.sum(1) + 1
+
+
+@case(
+    "(%x: <?x2xf32>) -> <?x2xf32>",
+    """
+    %q = uniform_quantize %x : (<?x2xf32>) -> tensor<?x2x!quant.uniform<i8:f32:1, {0.5:1, 0.125:-3}>>
+    %y = uniform_dequantize %q : (tensor<?x2x!quant.uniform<i8:f32:1, {0.5:1, 0.125:-3}>>) -> <?x2xf32>
+    return %y : <?x2xf32>""",
+    [[floats(n, 2)] for n in (0, 1, 21)],
+)
+def quantised_per_axis(x):
+    return np.round(x / [0.5, 0.125]) * [0.5, 0.125]
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_late_sizes(name, main_configuration, sandbox):
     text, calls, reference = CASES[name]

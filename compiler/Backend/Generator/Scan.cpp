@@ -12,6 +12,9 @@ namespace {
 
 using namespace stablehlo;
 
+/// On a scan of dynamic length: how often its line has been cut into blocks.
+constexpr StringLiteral cutsAttrName = "generator.cuts";
+
 struct Direction {
   int64_t axis;
   bool isReverse;
@@ -52,8 +55,11 @@ std::optional<Direction> directionOf(Operation *any) {
   int64_t axis = llvm::find_if_not(window, isOne) - window.begin();
   auto padding = llvm::to_vector(op.getPadding()->getValues<int64_t>());
   bool isReverse = padding[2 * axis] == 0;
-  if (shapeOf(op.getResult(0))[axis] != window[axis] ||
-      padding[2 * axis + (isReverse ? 1 : 0)] != window[axis] - 1 ||
+  Expr length = shapeOf(op.getResult(0))[axis];
+  if ((!ShapedType::isDynamic(window[axis]) && length != window[axis]) ||
+      padding[2 * axis + (isReverse ? 1 : 0)] !=
+          (ShapedType::isDynamic(window[axis]) ? window[axis]
+                                               : window[axis] - 1) ||
       llvm::count(padding, 0) + 1 != std::ssize(padding) || !ignoresPadding(op))
     return std::nullopt;
   return Direction{axis, isReverse};
@@ -94,10 +100,12 @@ struct ScanBuilder {
 
   Value scan(Value x, int64_t axis) const {
     OpBuilder &builder = graph.getBuilder();
-    int64_t rank = rankOf(x), length = shapeOf(x)[axis].constantTerm();
+    int64_t rank = rankOf(x);
+    Expr length = shapeOf(x)[axis];
     Axes window(rank, 1), padding(2 * rank, 0);
-    window[axis] = length;
-    padding[2 * axis + (isReverse ? 1 : 0)] = length - 1;
+    window[axis] = length.constant().value_or(ShapedType::kDynamic);
+    padding[2 * axis + (isReverse ? 1 : 0)] =
+        (length - 1).constant().value_or(ShapedType::kDynamic);
     auto op = ReduceWindowOp::create(
         builder, graph.getLoc(), x.getType(), x, initial, window, nullptr,
         nullptr, nullptr,
@@ -105,6 +113,8 @@ struct ScanBuilder {
             RankedTensorType::get({rank, 2}, builder.getI64Type()), padding));
     buildReducer(builder, graph.getLoc(), op.getBody(), getElementTypeOrSelf(x),
                  combiner.getStringRef());
+    if (!length.isConstant())
+      op->setAttr(cutsAttrName, builder.getI64IntegerAttr(cuts));
     return op.getResult(0);
   }
 
@@ -134,11 +144,21 @@ struct ScanBuilder {
   OperationName combiner;
   Value initial;
   bool isReverse;
+  int64_t cuts;
 };
 
 /// The length of the blocks to cut a line into; 0 to leave it whole. A long
 /// line loses accuracy, and too few lines leave a GPU idle.
-int64_t blockLength(ArrayRef<Expr> shape, int64_t axis, const Target &target) {
+int64_t blockLength(Value input, int64_t axis, int64_t cuts,
+                    const Target &target) {
+  Shape whole = shapeOf(input);
+  ArrayRef<Expr> shape = whole;
+  // A dynamic line may be short, so its blocks are too, and it is cut twice.
+  if (!shape[axis].isConstant()) {
+    bool isExact = !isa<FloatType>(getElementTypeOrSelf(input));
+    bool isShort = shape[axis].bounds().max <= (target.isCuda() ? 64 : 2048);
+    return cuts == 2 || isShort || (isExact && !target.isCuda()) ? 0 : 32;
+  }
   int64_t length = shape[axis].constantTerm();
   if (!target.isCuda())
     return length > 2048 ? 256 : 0;
@@ -156,7 +176,9 @@ void prepareScan(Operation *any, RewriterBase &rewriter, const Target &target) {
   Type element = getElementTypeOrSelf(input), wide = element;
   if (isa_and_present<AddOp, MulOp>(combiner) && isa<FloatType>(element))
     wide = accumulatorType(element);
-  int64_t block = blockLength(shapeOf(input), direction.axis, target);
+  auto earlier = op->getAttrOfType<IntegerAttr>(cutsAttrName);
+  int64_t cuts = earlier ? earlier.getInt() : 0;
+  int64_t block = blockLength(input, direction.axis, cuts, target);
   if (!combiner || (block == 0 && wide == element))
     return;
 
@@ -164,7 +186,8 @@ void prepareScan(Operation *any, RewriterBase &rewriter, const Target &target) {
   if (wide != element)
     initial = graph.splat(
         {}, wide, cast<FloatAttr>(splatConstant(initial)).getValueAsDouble());
-  ScanBuilder scans{graph, combiner->getName(), initial, direction.isReverse};
+  ScanBuilder scans{graph, combiner->getName(), initial, direction.isReverse,
+                    block == 0 ? cuts : cuts + 1};
   input = graph.convert(input, wide);
   Value result = block == 0 ? scans.scan(input, direction.axis)
                             : scans.scanInBlocks(input, direction.axis, block);

@@ -1,3 +1,4 @@
+#include "compiler/Dialect/Ferrule/ArgumentBounds.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Graph/Rewriting.h"
 #include "compiler/Graph/Shapes/Refiner.h"
@@ -19,8 +20,35 @@ bool needsRefining(func::FuncOp function) {
                  llvm::any_of(op->getResultTypes(), isUnknown);
     return found ? WalkResult::interrupt() : WalkResult::advance();
   };
+  auto hasBoundedValue = [&](unsigned argument) {
+    return function.getArgAttr(argument, valueBoundsAttrName) != nullptr;
+  };
   return llvm::any_of(function.getArgumentTypes(), isUnknown) ||
+         llvm::any_of(llvm::seq(function.getNumArguments()), hasBoundedValue) ||
          function.walk(search).wasInterrupted();
+}
+
+/// Gives each dynamic dimension a symbol of its own.
+SmallVector<Shape> argumentShapes(func::FuncOp function) {
+  SmallVector<Shape> shapes;
+  unsigned symbols = 0;
+  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes())) {
+    Shape &shape = shapes.emplace_back();
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor)
+      continue;
+    auto given = decodeBounds(function.getArgAttr(i, shapeBoundsAttrName))
+                     .value_or(SmallVector<Bounds>());
+    given.resize(tensor.getRank());
+    for (auto [axis, size, bounds] :
+         llvm::enumerate(tensor.getShape(), given)) {
+      bounds.max = std::min(bounds.max, declaredBound(tensor, axis));
+      shape.push_back(ShapedType::isDynamic(size)
+                          ? Expr::symbol(symbols++, bounds)
+                          : Expr(size));
+    }
+  }
+  return shapes;
 }
 
 struct RefineShapesPass : impl::RefineShapesPassBase<RefineShapesPass> {
@@ -31,7 +59,7 @@ struct RefineShapesPass : impl::RefineShapesPassBase<RefineShapesPass> {
     eraseUnusedOps(function);
 
     // Each attempt but the last narrows the signature.
-    Signature signature(function.getArgumentTypes());
+    Signature signature(argumentShapes(function));
     for (;; signature.renumber()) {
       OwningOpRef<func::FuncOp> copy = function.cloneWithoutRegions();
       Refiner refiner(function, signature);
@@ -47,6 +75,9 @@ struct RefineShapesPass : impl::RefineShapesPassBase<RefineShapesPass> {
     function.setType(
         FunctionType::get(&getContext(), body.getArgumentTypes(),
                           body.getTerminator()->getOperandTypes()));
+    for (unsigned i : llvm::seq(function.getNumArguments()))
+      for (StringRef name : {shapeBoundsAttrName, valueBoundsAttrName})
+        function.removeArgAttr(i, name);
     eraseUnusedOps(function);
   }
 };

@@ -1,5 +1,6 @@
 #include "compiler/Graph/Shapes/Refiner.h"
 
+#include "compiler/Dialect/Ferrule/ArgumentBounds.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -47,6 +48,8 @@ LogicalResult Refiner::run(Region &body) {
                       getElementTypeOrSelf(type));
     entry->addArgument(type, argument.getLoc());
   }
+  for (BlockArgument argument : entry->getArguments())
+    readBoundedArgument(argument);
   FailureOr<Values> results = copyBlock(source.front(), entry->getArguments());
   if (failed(results))
     return failure();
@@ -54,6 +57,30 @@ LogicalResult Refiner::run(Region &body) {
                          *results);
   replaceScalarSizes(body);
   return success();
+}
+
+/// Integers with bounds on their values are sizes: they are read and checked
+/// first.
+void Refiner::readBoundedArgument(BlockArgument argument) {
+  unsigned i = argument.getArgNumber();
+  auto bounds = decodeBounds(source.getArgAttr(i, valueBoundsAttrName));
+  if (!bounds || !isTensorOf(argument.getType(), ElementKind::Integer) ||
+      elementCount(argument) != std::ssize(*bounds) ||
+      bounds->size() > SizeValues::mostElements)
+    return;
+  Shape elements;
+  for (auto [position, range] : llvm::enumerate(*bounds)) {
+    GraphBuilder g(
+        builder, NameLoc::get(builder.getStringAttr(
+                     "element " + Twine(position) + " of input " + Twine(i))));
+    elements.push_back(
+        sizeBuilder.read(g, argument, static_cast<int64_t>(position), range));
+  }
+  values.set(argument, elements);
+}
+
+func::FuncOp Refiner::findFunction(FlatSymbolRefAttr name) const {
+  return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(source, name);
 }
 
 /// A scalar that depends only on sizes needs no kernel. A quotient could differ

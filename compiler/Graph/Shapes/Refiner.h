@@ -28,6 +28,8 @@ public:
   /// Builds just before that op.
   GraphBuilder &graph() { return *here; }
   SizeBuilder &sizes() { return sizeBuilder; }
+  /// Null if the module has none of that name.
+  func::FuncOp findFunction(FlatSymbolRefAttr name) const;
 
   /// The elements of a tensor of integers, if they follow from sizes alone.
   const Shape *knownElementsOf(Value x) const { return values.lookup(x); }
@@ -56,6 +58,7 @@ private:
   FailureOr<Values> copy(Operation *op, GraphBuilder &g);
   FailureOr<Values> copyControlFlow(Operation *op, GraphBuilder &g);
   Values copiesOf(ValueRange originals) const;
+  void readBoundedArgument(BlockArgument argument);
   void assume(Value condition);
   void assertShapes(stablehlo::CustomCallOp assertion);
   bool mayNarrow(const Expr &expr) const;
@@ -83,8 +86,11 @@ SmallVector<Shape> inferResultShapes(Operation *op, Refiner &refiner);
 
 /// Whether `op` has sizes among the values of its operands.
 bool takesSizes(Operation *op);
+bool takesSizes(stablehlo::CustomCallOp call);
 /// Builds the ops that do the work of `op` with all sizes in their types. It
 /// gives no values for an op that needs only its result types set.
 FailureOr<Refiner::Values> buildStaticForm(Operation *op, Refiner &refiner);
+FailureOr<Refiner::Values> buildStaticForm(stablehlo::CustomCallOp call,
+                                           Refiner &refiner);
 
 } // namespace ferrule::graph

@@ -1,5 +1,6 @@
 // The shape of each op's result, and what the op needs of its operands' sizes.
 
+#include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Graph/Shapes/Refiner.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -47,10 +48,13 @@ public:
   explicit Inference(Refiner &refiner) : refiner(refiner) {}
 
   Inferred infer(Operation *op) {
-    if (isElementwise(op) || isa<MapOp, SortOp, ReverseOp, CholeskyOp>(op))
+    if (isElementwise(op) ||
+        isa<CholeskyOp, CollectiveBroadcastOp, CollectivePermuteOp, MapOp,
+            ReverseOp, SortOp>(op))
       return common(op->getOperands());
     return TypeSwitch<Operation *, Inferred>(op)
-        .Case<BitcastConvertOp, ConcatenateOp, ConvolutionOp, DotGeneralOp,
+        .Case<BitcastConvertOp, BroadcastOp, ConcatenateOp, DotOp, EinsumOp,
+              UnaryEinsumOp, RngOp, ConvolutionOp, DotGeneralOp,
               DynamicGatherOp, DynamicSliceOp, DynamicUpdateSliceOp, FftOp,
               GatherOp, ReduceOp, ReduceWindowOp, ScatterOp, SelectAndScatterOp,
               SliceOp, TransposeOp, TriangularSolveOp, chlo::TopKOp>(
@@ -76,6 +80,16 @@ private:
   }
 
   //===--- Views ----------------------------------------------------------===//
+
+  Inferred rule(BroadcastOp op) {
+    Shape shape = shapeFrom(op.getBroadcastSizes());
+    shape.append(shapeOf(op.getOperand()));
+    return shape;
+  }
+
+  Inferred rule(RngOp op) {
+    return refiner.shapeFrom(op.getShape(), op.getType());
+  }
 
   Inferred rule(TransposeOp op) {
     return permute(shapeOf(op.getOperand()), op.getPermutation());
@@ -192,9 +206,14 @@ private:
     return permute(shape, axesExcept(shape.size(), op.getDimensions()));
   }
 
-  static Shape slide(const Window &window, Shape shape, List extents) {
-    for (auto [d, size] : llvm::enumerate(shape))
-      size = window.positions(d, size, at(extents, d));
+  /// A dynamic extent is a cumulative window, which keeps the size.
+  Shape slide(const Window &window, Shape shape, List extents) {
+    for (auto [d, size] : llvm::enumerate(shape)) {
+      if (at(window.inputDilations, d) != 1 && size != 0)
+        refiner.requireAtMost(1, size);
+      if (!ShapedType::isDynamic(at(extents, d)))
+        size = window.positions(d, size, at(extents, d));
+    }
     return shape;
   }
 
@@ -255,6 +274,32 @@ private:
     return shape;
   }
 
+  Inferred rule(DotOp op) {
+    Shape shape = shapeOf(op.getLhs()), rhs = shapeOf(op.getRhs());
+    refiner.requireEqual(shape.pop_back_val(), rhs.front());
+    shape.append(rhs.begin() + 1, rhs.end());
+    return shape;
+  }
+
+  /// Dimensions with one letter have one size.
+  Shape einsum(StringRef config, ValueRange operands) {
+    auto [inputs, output] = config.split("->");
+    std::map<char, Expr> sizes;
+    for (auto [letters, operand] :
+         llvm::zip(llvm::to_vector(llvm::split(inputs, ',')), operands))
+      for (auto [letter, size] : llvm::zip(letters, shapeOf(operand)))
+        refiner.requireEqual(sizes.try_emplace(letter, size).first->second,
+                             size);
+    return llvm::map_to_vector<4>(output,
+                                  [&](char letter) { return sizes[letter]; });
+  }
+  Inferred rule(EinsumOp op) {
+    return einsum(op.getEinsumConfig(), op.getOperands());
+  }
+  Inferred rule(UnaryEinsumOp op) {
+    return einsum(op.getEinsumConfig(), op.getOperand());
+  }
+
   Inferred rule(TriangularSolveOp op) {
     Shape a = shapeOf(op.getA()), b = shapeOf(op.getB()), square = b;
     size_t last = b.size() - 1;
@@ -286,13 +331,50 @@ private:
   Refiner &refiner;
 };
 
+Shape sizesOfType(Type type) {
+  return hasKnownShape(type) ? shapeOf(type) : Shape();
+}
+
+/// Each tensor of a batch norm is like its operand, or has one element for each
+/// feature. Only the first result is of the first kind.
+template <typename Op>
+SmallVector<Shape> batchNormShapes(Op op, Refiner &refiner) {
+  Shape whole = shapeOf(op.getOperand()),
+        features = {whole[op.getFeatureIndex()]};
+  for (Value operand : op->getOperands())
+    refiner.requireEqual(shapeOf(operand),
+                         rankOf(operand) == 1 ? features : whole);
+  SmallVector<Shape> shapes(op->getNumResults(), features);
+  shapes.front() = whole;
+  return shapes;
+}
+
+/// A dynamic result must take over an operand.
+SmallVector<Shape> customCallShapes(CustomCallOp call) {
+  SmallVector<Shape> shapes;
+  for (auto [i, type] : llvm::enumerate(call.getResultTypes())) {
+    std::optional<unsigned> alias = aliasOf(call, i);
+    if (!alias && isa<RankedTensorType>(type) && !hasKnownShape(type))
+      return {};
+    shapes.push_back(
+        sizesOfType(alias ? call.getOperand(*alias).getType() : type));
+  }
+  return shapes;
+}
+
 } // namespace
 
 SmallVector<Shape> inferResultShapes(Operation *op, Refiner &refiner) {
-  if (isa<OptimizationBarrierOp>(op))
-    return llvm::map_to_vector(op->getOperandTypes(), [](Type type) {
-      return hasKnownShape(type) ? shapeOf(type) : Shape();
-    });
+  if (isa<AllReduceOp, OptimizationBarrierOp>(op))
+    return llvm::map_to_vector(op->getOperandTypes(), sizesOfType);
+  if (auto call = dyn_cast<CustomCallOp>(op))
+    return customCallShapes(call);
+  SmallVector<Shape> shapes;
+  TypeSwitch<Operation *>(op)
+      .Case<BatchNormGradOp, BatchNormInferenceOp, BatchNormTrainingOp>(
+          [&](auto norm) { shapes = batchNormShapes(norm, refiner); });
+  if (!shapes.empty())
+    return shapes;
   Inferred shape = Inference(refiner).infer(op);
   return shape ? SmallVector<Shape>(op->getNumResults(), *shape)
                : SmallVector<Shape>();

@@ -1,7 +1,5 @@
 #include "compiler/Graph/Shapes/Signature.h"
 
-#include "compiler/Dialect/Stablehlo/SizeBuilder.h"
-
 #include <numeric>
 
 namespace ferrule::graph {
@@ -26,20 +24,6 @@ int64_t bisect(int64_t bad, int64_t good, function_ref<bool(int64_t)> passes) {
 }
 
 } // namespace
-
-Signature::Signature(TypeRange arguments) {
-  for (Type type : arguments) {
-    Shape &shape = shapes.emplace_back();
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!tensor)
-      continue;
-    for (auto [axis, size] : llvm::enumerate(tensor.getShape()))
-      shape.push_back(
-          ShapedType::isDynamic(size)
-              ? Expr::symbol(symbols++, {0, declaredBound(tensor, axis)})
-              : Expr(size));
-  }
-}
 
 Signature::Signature(ArrayRef<Shape> arguments) : shapes(arguments) {
   for (const Shape &shape : shapes)

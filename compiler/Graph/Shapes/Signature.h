@@ -12,8 +12,6 @@ namespace ferrule::graph {
 /// so a requirement is met by narrowing the signature until it implies it.
 class Signature {
 public:
-  /// Gives each dynamic dimension a symbol of its own.
-  explicit Signature(TypeRange arguments);
   explicit Signature(ArrayRef<Shape> arguments);
 
   const Shape &shapeOfArgument(unsigned position) const {

@@ -13,10 +13,9 @@ using Known = std::optional<Expr>;
 
 /// Narrow and unsigned integers wrap where an Expr would not.
 bool canHoldSizes(Type type) {
-  constexpr int64_t mostElements = 32;
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor || !tensor.hasStaticShape() ||
-      tensor.getNumElements() > mostElements)
+      std::cmp_greater(tensor.getNumElements(), SizeValues::mostElements))
     return false;
   Type element = tensor.getElementType();
   return element.isIndex() || element.isSignlessInteger(1) ||
@@ -177,17 +176,20 @@ const Shape *SizeValues::lookup(Value value) const {
   return found == known.end() ? nullptr : &found->second;
 }
 
+void SizeValues::set(Value value, Shape elements) {
+  if (!canHoldSizes(value.getType()) || !llvm::all_of(elements, isModest))
+    return;
+  known[value] = std::move(elements);
+  fromSizes.insert(value);
+}
+
 void SizeValues::evaluate(Operation *op) {
   if (op->getNumResults() != 1 || !canHoldSizes(op->getResult(0).getType()))
     return;
-  std::optional<Shape> elements = elementsOf(op);
-  if (elements && llvm::all_of(*elements, isModest))
-    known[op->getResult(0)] = *elements;
-  if (lookup(op->getResult(0)) ||
-      (op->getNumOperands() > 0 &&
-       llvm::all_of(op->getOperands(), [&](Value operand) {
-         return fromSizes.contains(operand);
-       })))
+  if (std::optional<Shape> elements = elementsOf(op))
+    set(op->getResult(0), *elements);
+  auto isFromSizes = [&](Value operand) { return fromSizes.contains(operand); };
+  if (op->getNumOperands() > 0 && llvm::all_of(op->getOperands(), isFromSizes))
     fromSizes.insert(op->getResult(0));
 }
 

@@ -19,11 +19,14 @@ std::optional<SizeTest> testOf(stablehlo::ComparisonDirection direction,
 /// The elements of short integer tensors, as expressions over the size symbols.
 class SizeValues {
 public:
+  static constexpr size_t mostElements = 32;
+
   explicit SizeValues(SizeBuilder &sizes) : sizes(sizes) {}
 
   /// Works out the result of `op` from its operands, if that needs no new
   /// symbol. So a boolean is known only if it is the same for every size.
   void evaluate(Operation *op);
+  void set(Value value, Shape elements);
   /// Null if the elements are not known.
   const Shape *lookup(Value value) const;
 

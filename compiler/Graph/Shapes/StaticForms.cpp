@@ -245,6 +245,8 @@ private:
 } // namespace
 
 bool takesSizes(Operation *op) {
+  if (auto call = dyn_cast<CustomCallOp>(op))
+    return takesSizes(call);
   return isa<DynamicBroadcastInDimOp, DynamicConvOp, DynamicGatherOp,
              DynamicIotaOp, DynamicPadOp, DynamicReshapeOp, RealDynamicSliceOp,
              SetDimensionSizeOp>(op);
@@ -260,6 +262,7 @@ FailureOr<Values> buildStaticForm(Operation *op, Refiner &refiner) {
               return Values{replacement};
             return failure();
           })
+      .Case([&](CustomCallOp call) { return buildStaticForm(call, refiner); })
       .Default([](Operation *) { return Values(); });
 }
 

@@ -36,15 +36,17 @@ bool expandToWindow(RewriterBase &rewriter, chlo::ScanOp scan, int64_t length) {
                    [&](Value v) { return v.getDefiningOp() != combine; }))
     return false;
   Value x = scan.getInputs()[0], init = scan.getInits()[0];
-  if (auto broadcast = init.getDefiningOp<BroadcastInDimOp>())
-    init = broadcast.getOperand();
+  if (isa_and_present<BroadcastInDimOp, DynamicBroadcastInDimOp>(
+          init.getDefiningOp()))
+    init = init.getDefiningOp()->getOperand(0);
   if (rankOf(init) != 0 || !isIdempotent(combine, init))
     return false;
 
   int64_t rank = rankOf(x), dim = scan.getDimension();
   Axes sizes(rank, 1), padding(2 * rank, 0);
   sizes[dim] = length;
-  padding[2 * dim + (scan.getIsReverse() ? 1 : 0)] = length - 1;
+  padding[2 * dim + (scan.getIsReverse() ? 1 : 0)] =
+      ShapedType::isDynamic(length) ? length : length - 1;
   auto window = ReduceWindowOp::create(
       rewriter, scan.getLoc(), x.getType(), x, init, sizes, nullptr, nullptr,
       nullptr,
@@ -118,21 +120,22 @@ void expandToLoop(RewriterBase &rewriter, chlo::ScanOp scan, int64_t length) {
 } // namespace
 
 void expandScan(RewriterBase &rewriter, chlo::ScanOp scan) {
-  auto isPlain = [](TypeRange types) {
-    return llvm::all_of(types, [](Type type) {
-      return cast<ShapedType>(type).hasStaticShape() &&
-             !isTensorOf(type, ElementKind::Quantized | ElementKind::Index);
-    });
-  };
-  if (!isPlain(scan.getOperandTypes()) || !isPlain(scan.getResultTypes()) ||
-      !isPlain(scan.getBody().getArgumentTypes()))
+  SmallVector<Type> types(scan.getOperandTypes());
+  llvm::append_range(types, scan.getResultTypes());
+  llvm::append_range(types, scan.getBody().getArgumentTypes());
+  if (llvm::any_of(types, [](Type type) {
+        return isTensorOf(type, ElementKind::Quantized | ElementKind::Index);
+      }))
     return;
   Value scanned =
       scan.getInputs().empty() ? scan.getResult(0) : scan.getOperand(0);
   int64_t length =
       cast<ShapedType>(scanned.getType()).getDimSize(scan.getDimension());
   rewriter.setInsertionPoint(scan);
-  if (!expandToWindow(rewriter, scan, length))
+  auto isStatic = [](Type type) {
+    return cast<ShapedType>(type).hasStaticShape();
+  };
+  if (!expandToWindow(rewriter, scan, length) && llvm::all_of(types, isStatic))
     expandToLoop(rewriter, scan, length);
 }
 

@@ -25,14 +25,17 @@ Term Term::like(const Term &other) const {
     scalar = builder->getFloatAttr(element(), other.number);
   else
     scalar = builder->getIntegerAttr(element(), std::llround(other.number));
-  Value constant = ConstantOp::create(*builder, scalar);
+  return spread(ConstantOp::create(*builder, scalar), {});
+}
+
+Term Term::spread(Value x, ArrayRef<int64_t> axes) const {
   Type type = tensor.getType();
-  DenseI64ArrayAttr none = builder->getDenseI64ArrayAttr({});
+  DenseI64ArrayAttr targets = builder->getDenseI64ArrayAttr(axes);
   if (hasKnownShape(type))
-    return {*builder, BroadcastInDimOp::create(*builder, type, constant, none)};
+    return {*builder, BroadcastInDimOp::create(*builder, type, x, targets)};
   return {*builder, DynamicBroadcastInDimOp::create(
-                        *builder, type, constant,
-                        sizesAtRunTime(*builder, tensor), none, {}, {})};
+                        *builder, type, x, sizesAtRunTime(*builder, tensor),
+                        targets, {}, {})};
 }
 
 Term Term::convert(Type to) const {

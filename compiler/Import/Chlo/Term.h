@@ -20,6 +20,8 @@ public:
 
   /// `other`, as a tensor of this one's type if it is a number.
   Term like(const Term &other) const;
+  /// `x`, broadcast to this one's shape, where its dimensions become `axes`.
+  Term spread(Value x, ArrayRef<int64_t> axes) const;
   Term convert(Type element) const;
   Term bitcast(Type element) const;
 

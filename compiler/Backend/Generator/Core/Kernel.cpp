@@ -1,5 +1,6 @@
 #include "compiler/Backend/Generator/Core/Kernel.h"
 
+#include "compiler/Backend/Generator/Core/LoopingOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/Indexing.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -200,7 +201,7 @@ Expr instructionsPerElement(plan::SegmentOp segment, const Expr &count) {
     if (Arithmetic::supports(&op))
       plain = plain + Arithmetic::cost(&op);
     else if (auto window = dyn_cast<stablehlo::ReduceWindowOp>(op))
-      steps = llvm::product_of(window.getWindowDimensions());
+      steps = product(extentsOf(window));
     else if (isa<stablehlo::ReduceOp>(op))
       steps = ceilDiv(elementCount(op.getOperand(0)), count);
     else if (Elemental::loops(&op))

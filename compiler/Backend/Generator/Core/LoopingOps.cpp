@@ -12,8 +12,11 @@ struct Window {
   std::optional<DenseIntElementsAttr> padding;
 
   /// The position in the dilated input of one tap for one output.
-  Expr tap(size_t d, const Expr &output, const Expr &offset) const {
-    int64_t low = padding ? padding->getValues<int64_t>()[2 * d] : 0;
+  Expr tap(size_t d, const Expr &output, const Expr &offset,
+           const Expr &extent = 1) const {
+    Expr low = padding ? padding->getValues<int64_t>()[2 * d] : 0;
+    if (low == ShapedType::kDynamic)
+      low = extent - 1;
     return output * (strides ? (*strides)[d] : 1) +
            offset * (dilations ? (*dilations)[d] : 1) - low;
   }
@@ -96,11 +99,19 @@ Vals elementsOf(Elemental &elements, stablehlo::ReduceOp op,
       });
 }
 
+Shape extentsOf(stablehlo::ReduceWindowOp op) {
+  Shape extents = shapeOf(op.getInputs().front());
+  for (auto [extent, stated] : llvm::zip(extents, op.getWindowDimensions()))
+    if (!ShapedType::isDynamic(stated))
+      extent = stated;
+  return extents;
+}
+
 Vals elementsOf(Elemental &elements, stablehlo::ReduceWindowOp op,
                 ArrayRef<Expr> index) {
   Window window{op.getWindowStrides(), op.getWindowDilations(),
                 op.getPadding()};
-  Shape taps(op.getWindowDimensions().begin(), op.getWindowDimensions().end());
+  Shape taps = extentsOf(op);
   Vals initial = initialValues(elements, op.getInitValues(),
                                op.getResultTypes(), widthOf(index));
   return foldIndices(
@@ -108,7 +119,7 @@ Vals elementsOf(Elemental &elements, stablehlo::ReduceWindowOp op,
       [&](ArrayRef<Expr> step, ArrayRef<Val> state) {
         Index source;
         for (auto [d, offset] : llvm::enumerate(step))
-          source.push_back(window.tap(d, index[d], offset));
+          source.push_back(window.tap(d, index[d], offset, taps[d]));
         Vals arguments(state);
         for (auto [input, padding, result] : llvm::zip_equal(
                  op.getInputs(), op.getInitValues(), op.getResultTypes())) {

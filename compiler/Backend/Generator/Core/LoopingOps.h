@@ -20,4 +20,7 @@ Val elementOf(Elemental &elements, stablehlo::ConvolutionOp op,
 Vals foldIndices(CodeBuilder &code, ArrayRef<Expr> shape, ArrayRef<Val> initial,
                  function_ref<Vals(ArrayRef<Expr>, ArrayRef<Val>)> body);
 
+/// The sizes of the window. A dynamic one is as long as its dimension.
+Shape extentsOf(stablehlo::ReduceWindowOp op);
+
 } // namespace ferrule::generator

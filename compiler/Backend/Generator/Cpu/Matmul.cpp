@@ -63,6 +63,12 @@ public:
     int64_t taskPanels = lhsRowStride ? 1 : leastPackedColumns / tile.columns;
     Expr stripTasks = ceilDiv(panels, taskPanels);
     auto [begin, end] = k.launch(strips * stripTasks, cycles);
+    // Blocks are equal, so that none reads the whole weight for a few rows.
+    Expr height =
+        c.rows.isConstant()
+            ? Expr(blockRows)
+            : k.minimum(roundUp(ceilDiv(c.rows, rowBlocks), tile.rows),
+                        blockRows);
     k.forEach(
         ceilDiv(end, stripTasks) - begin / stripTasks, [&](const Expr &i) {
           Expr strip = k.within(begin / stripTasks + i, strips);
@@ -70,10 +76,10 @@ public:
           Expr from = k.maximum(begin - strip * stripTasks, 0) * taskPanels;
           Expr to = k.minimum((end - strip * stripTasks) * taskPanels, panels);
           k.forEach(ceilDiv(to - from, blockPanels), [&](const Expr &group) {
-            Expr row = place[1] * blockRows,
+            Expr row = place[1] * height,
                  panel = k.within(from + group * blockPanels, panels);
             Expr count = k.minimum(to - panel, blockPanels);
-            emitBlock({place[0], row, k.minimum(c.rows - row, blockRows), panel,
+            emitBlock({place[0], row, k.minimum(c.rows - row, height), panel,
                        count,
                        k.minimum(c.columns - panel * tile.columns,
                                  count * tile.columns)});
@@ -87,6 +93,12 @@ private:
   };
 
   void emitBlock(const Block &block) {
+    if (c.depth.bounds().min < 1)
+      k.when(k.less(c.depth, 1), [&] {
+        k.forEachVector(blockRows * sumsRowStride, width, [&](const Expr &i) {
+          k.store(sums, i, k.splat(Arithmetic::registerType(c.accumulator), 0));
+        });
+      });
     k.forEachBlock(c.depth, blockDepth,
                    [&](const Expr &start, const Expr &depth) {
                      if (!lhsRowStride)
@@ -262,7 +274,7 @@ bool accepts(Operation *op, const Target &) {
     return false;
   Contraction c(op);
   // A depthwise convolution has no columns to share a left element.
-  return !c.accumulator.isInteger(1) && c.depth.bounds().min > 0 &&
+  return !c.accumulator.isInteger(1) && c.depth != 0 &&
          c.columns.bounds().max > 2;
 }
 

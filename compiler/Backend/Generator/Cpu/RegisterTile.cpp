@@ -82,11 +82,13 @@ void RegisterTile::multiply(CpuKernel &k, const Operands &operands,
                             const Expr &count,
                             std::optional<int64_t> leftover) const {
   // Each tile fetches its share of what is upcoming, at most a line at a time.
-  int64_t tiles = llvm::divideCeilSigned(count.bounds().max, rows);
+  Expr tiles = ceilDiv(leftover ? Expr(count.bounds().max) : count, rows);
   int64_t turns =
       std::max<int64_t>(operands.depth.bounds().max / unrolledSteps, 1);
-  int64_t stride = std::min<int64_t>(
-      llvm::divideCeilSigned(operands.upcomingBytes, tiles * turns), 64);
+  Expr stride =
+      operands.upcoming ? ceilDiv(operands.upcomingBytes, tiles * turns) : 0;
+  stride = stride.isConstant() ? std::min<int64_t>(stride.constantTerm(), 64)
+                               : k.minimum(stride, 64);
   Buffer upcoming{operands.upcoming ? operands.upcoming : operands.rhs.pointer,
                   k.builder.getI8Type(), 1};
 
@@ -107,12 +109,10 @@ void RegisterTile::multiply(CpuKernel &k, const Operands &operands,
                  });
   };
   k.forEach(count / rows, [&](const Expr &tile) { call(rows, tile * rows); });
-  if (!leftover)
-    k.forEach(count % rows,
-              [&](const Expr &row) { call(1, count / rows * rows + row); });
-  else if (*leftover != 0)
-    k.when(k.less(0, count % rows),
-           [&] { call(*leftover, count / rows * rows); });
+  for (int64_t height : llvm::seq<int64_t>(1, rows))
+    if (leftover.value_or(height) == height && height <= count.bounds().max)
+      k.when(equal(k.emit(count % rows), static_cast<double>(height)),
+             [&] { call(height, count / rows * rows); });
 }
 
 } // namespace ferrule::generator

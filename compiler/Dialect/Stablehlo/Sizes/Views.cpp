@@ -5,6 +5,7 @@
 // so it fuses, and no later pass needs to know of the check.
 
 #include "compiler/Dialect/Stablehlo/SizeBuilder.h"
+#include "compiler/Dialect/Stablehlo/Sizes/Gathering.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace ferrule {
@@ -19,29 +20,6 @@ Value unreachable(GraphBuilder &g, Value x, const Shape &shape) {
 
 Value respell(GraphBuilder &g, Value x, const Shape &shape) {
   return g.slice(x, Axes(shape.size(), 0), shape);
-}
-
-Shape resized(Value x, size_t axis, const Expr &size) {
-  Shape shape = shapeOf(x);
-  shape[axis] = size;
-  return shape;
-}
-
-/// `value` at each of `count` positions.
-Value repeat(GraphBuilder &g, const Expr &value, const Expr &count) {
-  return g.broadcast(g.size(value, g.getBuilder().getI64Type()), {count}, {});
-}
-
-/// Element `i` along `axis` is element `positions[i]` of `x`.
-Value take(GraphBuilder &g, Value x, int64_t axis, Value positions) {
-  Axes sizes(cast<ShapedType>(x.getType()).getShape());
-  sizes[axis] = 1;
-  auto dims = GatherDimensionNumbersAttr::get(
-      x.getContext(), axesExcept(rankOf(x), axis), axis, {}, {}, axis, 1);
-  Type type = tensorOf(resized(x, axis, elementCount(positions)),
-                       getElementTypeOrSelf(x));
-  return GatherOp::create(g.getBuilder(), g.getLoc(), type, x, positions, dims,
-                          sizes, /*indices_are_sorted=*/false);
 }
 
 /// Repeats dimension `axis` up to `size`: element `i` is `x[i % its size]`.
@@ -61,17 +39,18 @@ Value padByGather(GraphBuilder &g, Value x, Value padding, int64_t axis,
   Expr count = shapeOf(x)[axis];
   Axes zeros(rankOf(x), 0);
   Value extended = g.pad(x, padding, zeros, zeros, resized(x, axis, count + 1));
-  Value step = repeat(g, interior + 1, size), zero = repeat(g, 0, size);
-  Value offset = g.subtract(g.iota({size}, g.getBuilder().getI64Type(), 0),
-                            repeat(g, low, size));
+  auto repeat = [&](const Expr &value) {
+    return progression(g, size, value, 0);
+  };
+  Value step = repeat(interior + 1), zero = repeat(0);
+  Value offset = progression(g, size, low * -1, 1);
   Value isElement =
       g.elementwise<AndOp>(g.compare(ComparisonDirection::GE, offset, zero),
                            g.compare(ComparisonDirection::EQ,
                                      g.elementwise<RemOp>(offset, step), zero));
   // A gather clamps the positions that lie past the end.
-  return take(
-      g, extended, axis,
-      g.select(isElement, g.divide(offset, step), repeat(g, count, size)));
+  return take(g, extended, axis,
+              g.select(isElement, g.divide(offset, step), repeat(count)));
 }
 
 } // namespace
@@ -184,10 +163,7 @@ Value SizeBuilder::slice(GraphBuilder &g, Value x, const Shape &starts,
       block[axis] = stride == 1 ? shape[axis] : maximum(g, extent, 0);
     } else {
       block[axis] = shape[axis];
-      x = take(g, x, axis,
-               g.add(g.multiply(g.iota({shape[axis]}, integer, 0),
-                                repeat(g, strides[axis], shape[axis])),
-                     repeat(g, start, shape[axis])));
+      x = take(g, x, axis, progression(g, shape[axis], start, strides[axis]));
     }
     fixedStrides[axis] = std::max<int64_t>(stride, 1);
   }

@@ -215,6 +215,10 @@ bool Checker::window(const Window &window, Dims base,
   }
 
   for (size_t dim : llvm::seq(rank)) {
+    if (window.sizes[dim] == unknown) {
+      positions.push_back(unknown);
+      continue;
+    }
     int64_t room = paddedSize(base[dim], padding[2 * dim], padding[2 * dim + 1],
                               baseDilations[dim] - 1);
     int64_t span =

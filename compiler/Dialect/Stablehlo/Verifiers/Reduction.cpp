@@ -37,12 +37,15 @@ LogicalResult ReduceOp::verifyRegions() {
 LogicalResult ReduceWindowOp::verifyRegions() {
   Checker check(*this);
   SmallVector<Type> elements;
-  DimList sizes;
+  // An unknown window is as long as its dimension, and an unknown padding is
+  // one less: a cumulative sum of dynamic length.
+  DimList sizes, window(getWindowDimensions());
+  llvm::erase(window, unknown);
   return success(
       check.count("operands", getNumOperands(),
-                  2 * getInputs().size()) &&              // (C1)
-      checkInputs(check, getInputs(), getInitValues()) && // (C2, C3)
-      check.atLeast("window dimensions", getWindowDimensions(), 1) && // (C5)
+                  2 * getInputs().size()) &&                   // (C1)
+      checkInputs(check, getInputs(), getInitValues()) &&      // (C2, C3)
+      check.atLeast("window dimensions", window, 1) &&         // (C5)
       check.window({getWindowDimensions(), getWindowStrides(), // (C4, C6-C12)
                     getBaseDilations(), getWindowDilations(), getPadding()},
                    sizesOf(getOperand(0)), sizes) &&
