@@ -61,6 +61,14 @@ def test_benchmark_measures_everything(tmp_path):
     assert "geometric mean" in run.stdout
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SUITES["small-programs"])
+def test_program_is_as_accurate_as_jax(name, tmp_path):
+    flags = "--small", "--programs", f"--workloads={name}", "--peers=", "--no-memory", f"--output={tmp_path}"
+    run = python("-m", "benchmarks", "gpu" if has_gpu() else "cpu", "--rounds=1", "--no-chart", *flags)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
 def test_benchmark_reports_a_failure_and_keeps_the_rest(tmp_path):
     flags = "--small", "--workloads=softmax", "--peers=xla", "--no-memory", "--target=abacus"
     run, (result,) = benchmark(tmp_path, "cpu", *flags)

@@ -63,6 +63,9 @@ UPDATES = [
     exact_case("few-updates", segment_sum_to_many, whole(200, 5), indices(200, lowest=-3, below=305), dtypes=SUMMED),
     exact_case("wide-rows", segment_sum, whole(90, 301), indices(90, below=50), dtypes=SUMMED),
     exact_case("many-updates", segment_sum_to_many, whole(30011), indices(30011, lowest=-3, below=305), dtypes=SUMMED),
+    exact_case(
+        "few-slots", segment_sum, whole(2001, 12, limit=1), indices(2001, lowest=-1, below=5), dtypes=("f32", "i32")
+    ),
     exact_case("one-slot", segment_sum, whole(1024), indices(1024, lowest=7, below=8), dtypes=SUMMED),
     exact_case("sorted", sorted_segment_sum, whole(3000), indices(3000, lowest=-3, below=55), dtypes=SUMMED),
     exact_case("sorted-rows", sorted_segment_sum, whole(129, 20), indices(129, below=50), dtypes=SUMMED),

@@ -3,6 +3,7 @@
 #include "compiler/Backend/Generator/Updates.h"
 
 #include "compiler/Backend/Generator/Core/LoopingOps.h"
+#include "compiler/Backend/Generator/Core/Reduction.h"
 #include "compiler/Backend/Generator/Core/SelectingOps.h"
 #include "compiler/Backend/Generator/Rewrites.h"
 #include "compiler/Backend/Generator/Templates.h"
@@ -28,14 +29,19 @@ void updateSlice(Kernel &k, stablehlo::DynamicUpdateSliceOp op) {
   });
 }
 
+/// Sorted updates that fill an aligned run of this many are combined
+/// beforehand, so that a slot with very many of them does not hold up the rest.
+constexpr int64_t runLength = 64;
+
 /// Updates that may meet are applied by one thread, in order, so the result is
 /// the same on every run. Those that cannot meet run in parallel. With sorted
 /// indices, one thread applies all of a slot's: the slot's own, or if most
 /// slots get none, that of its first update.
 class Scatter {
 public:
-  Scatter(stablehlo::ScatterOp op, Kernel &k)
-      : op(op), k(k), numbers(op.getScatterDimensionNumbers()),
+  Scatter(stablehlo::ScatterOp op, Kernel &k, bool hasRuns = false)
+      : op(op), k(k), hasRuns(hasRuns),
+        numbers(op.getScatterDimensionNumbers()),
         shape(shapeOf(op.getResult(0))),
         updateShape(shapeOf(op.getUpdates().front())),
         scatterAxes(
@@ -62,6 +68,46 @@ public:
     serialAxes = axesExcept(updateShape.size(), parallelAxes);
   }
 
+  /// The workspace for the runs' totals; 0 if it has no use for them.
+  static int64_t runBytes(stablehlo::ScatterOp op, const Target &target) {
+    Value updates = op.getUpdates().front();
+    Type element = getElementTypeOrSelf(updates);
+    Operation *combiner = soleCombiner(op);
+    bool associates = combiner && getElementTypeOrSelf(combiner->getResult(0)) == element;
+    Shape shape = shapeOf(updates);
+    bool isList = op.getScatterDimensionNumbers().getUpdateWindowDims() ==
+                  ArrayRef(axesExcept(shape.size(), 0));
+    if (!target.isCuda() || !associates || !op.getIndicesAreSorted() ||
+        !scattersToSlots(op) || shape.empty() || !isList ||
+        shape[0].bounds().max < 8 * runLength ||
+        product(shape).bounds().max > (int64_t{1} << 34))
+      return 0;
+    return product(shape).bounds().max / runLength * bytesOf(element);
+  }
+
+  void combineRuns() {
+    k.forEachElement(
+        runsShape(), lanesShareAnIndex() ? updateShape.back() : 1,
+        [&](ArrayRef<Expr> run) {
+          auto updateAt = [&](const Expr &step) {
+            Index source(run);
+            source[0] = run[0] * runLength + step;
+            return source;
+          };
+          Val isUniform = equal(sortedIndex(updateAt(0)[0]),
+                                sortedIndex(updateAt(runLength - 1)[0]));
+          k.when(isUniform, [&] {
+            Val first = k.elements.at(op.getUpdates().front(), updateAt(0),
+                                      k.outputs[0].element);
+            Vals total = k.fold(runLength - 1, first,
+                                [&](const Expr &step, ArrayRef<Val> before) {
+                                  return combine(before, updateAt(step + 1));
+                                });
+            k.store(runTotals(), linearize(run, runsShape()), total[0]);
+          });
+        });
+  }
+
   void emit() {
     if (product(updateShape) == 0)
       return;
@@ -84,6 +130,20 @@ private:
     return shape[numbers.getScatterDimsToOperandDims().front()];
   }
   const Expr &updateCount() const { return updateShape[scatterAxes.front()]; }
+
+  Shape runsShape() const {
+    Shape runs = updateShape;
+    runs[0] = runs[0] / runLength;
+    return runs;
+  }
+  Buffer runTotals() { return k.workspace(k.outputs[0].element, 0); }
+
+  Val sortedIndex(const Expr &update) {
+    Value indices = op.getScatterIndices();
+    return k.elements.at(
+        indices,
+        componentIndex(indices, update, numbers.getIndexVectorDim(), 0));
+  }
 
   void inOrder(function_ref<void(ArrayRef<Expr>)> body) {
     foldIndices(k, permute(updateShape, serialAxes), {},
@@ -178,12 +238,31 @@ private:
       Vals slot;
       for (const Buffer &output : k.outputs)
         slot.push_back(k.load(output, position));
-      slot = k.fold(count, slot, [&](const Expr &step, ArrayRef<Val> before) {
-        Index source(index);
-        if (isSorted)
-          source[scatterAxes.front()] = k.within(first + step, updateCount());
-        return combine(before, source);
-      });
+      Index source(index);
+      auto takeUpdates = [&](const Expr &from, const Expr &number) {
+        slot =
+            k.fold(number, slot, [&](const Expr &step, ArrayRef<Val> before) {
+              if (isSorted)
+                source[scatterAxes.front()] =
+                    k.within(from + step, updateCount());
+              return combine(before, source);
+            });
+      };
+      if (hasRuns) {
+        Expr head = k.minimum(roundUp(first, runLength) - first, count);
+        Expr runs = (count - head) / runLength;
+        takeUpdates(first, head);
+        slot = k.fold(runs, slot, [&](const Expr &step, ArrayRef<Val> before) {
+          source[0] = ceilDiv(first, runLength) + step;
+          Val total = k.load(runTotals(), linearize(source, runsShape()));
+          return k.elements.apply(op.getUpdateComputation(),
+                                  {before[0], total});
+        });
+        takeUpdates(first + head + runs * runLength,
+                    (count - head) % runLength);
+      } else {
+        takeUpdates(first, count);
+      }
       for (auto [output, value] : llvm::zip_equal(k.outputs, slot))
         k.store(output, position, value);
     });
@@ -231,13 +310,9 @@ private:
   /// How many updates share the sorted index at `first`; 0 if it is not the
   /// first of them.
   Expr updatesFrom(const Expr &first) {
-    Value indices = op.getScatterIndices();
     Expr total = updateCount();
     auto indexAt = [&](Val place) {
-      Expr checked = k.bind(place, {0, total.bounds().max - 1});
-      return k.elements.at(
-          indices,
-          componentIndex(indices, checked, numbers.getIndexVectorDim(), 0));
+      return sortedIndex(k.bind(place, {0, total.bounds().max - 1}));
     };
     Val start = k.emit(first), last = k.emit(total - 1), own = indexAt(start);
     Val follows = (start > 0) & equal(indexAt(greater(start - 1, 0)), own);
@@ -256,6 +331,7 @@ private:
 
   stablehlo::ScatterOp op;
   Kernel &k;
+  bool hasRuns;
   stablehlo::ScatterDimensionNumbersAttr numbers;
   Shape shape, updateShape;
   /// Axes of the updates, and the axes of the result that the window's become.
@@ -264,10 +340,17 @@ private:
 };
 
 void emitAlone(Job &job, Operation *op) {
-  bool isScatter = isa<stablehlo::ScatterOp>(op);
-  if (elementCount(op->getOperand(isScatter ? op->getNumResults() + 1 : 1)) !=
-      0)
-    emitUpdate(*createKernel(job, isScatter ? "scatter" : "update"), op);
+  auto scatter = dyn_cast<stablehlo::ScatterOp>(op);
+  if (elementCount(scatter ? scatter.getUpdates().front()
+                           : op->getOperand(1)) == 0)
+    return;
+  if (!scatter)
+    return emitUpdate(*createKernel(job, "update"), op);
+  job.lowering.workspaceBytes = Scatter::runBytes(scatter, job.target);
+  bool hasRuns = job.lowering.workspaceBytes > 0;
+  if (hasRuns)
+    Scatter(scatter, *createKernel(job, "combine_runs")).combineRuns();
+  Scatter(scatter, *createKernel(job, "scatter"), hasRuns).emit();
 }
 
 } // namespace
