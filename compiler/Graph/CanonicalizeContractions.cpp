@@ -137,7 +137,7 @@ private:
 /// the other. Returns the result dimensions of those that remain.
 Axes freeOneSidedBatches(Factor &lhs, Factor &rhs) {
   Axes remaining = axesUpTo(lhs.batch.size());
-  for (int64_t b : llvm::reverse(axesUpTo(lhs.batch.size()))) {
+  for (int64_t b : llvm::reverse(llvm::seq<int64_t>(lhs.batch.size()))) {
     Factor *owner = rhs.repeatsAlong(rhs.batch[b])   ? &lhs
                     : lhs.repeatsAlong(lhs.batch[b]) ? &rhs
                                                      : nullptr;
