@@ -4,6 +4,7 @@
 
 #include "compiler/Plan/Fusion.h"
 
+#include "compiler/Dialect/Ferrule/AtEachCall.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/Indexing.h"
 #include "compiler/Plan/Passes.h"
@@ -122,7 +123,7 @@ private:
     bool isData = isa<WeightOp>(op) ||
                   (isa<stablehlo::ConstantOp>(op) && belongsToHost(op));
     if (isa<SizeOp, stablehlo::CustomCallOp, stablehlo::WhileOp, stablehlo::CaseOp, stablehlo::IfOp>(op) ||
-        !llvm::all_of(op->getOperands(), isIn(invariant)))
+        runsAtEachCall(op) || !llvm::all_of(op->getOperands(), isIn(invariant)))
       return;
     invariant.insert(op);
     if (isData || llvm::any_of(op->getOperands(), isIn(fromWeights)))

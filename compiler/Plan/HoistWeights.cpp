@@ -1,3 +1,4 @@
+#include "compiler/Dialect/Ferrule/AtEachCall.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/Indexing.h"
 #include "compiler/Plan/Passes.h"
@@ -20,7 +21,7 @@ bool isWorthHoisting(plan::SegmentOp segment) {
   bool computes = segment.getNumOperands() > 0;
   for (Operation &op : segment.getBlock().without_terminator()) {
     isStatic &=
-        !isa<SizeOp>(op) && llvm::all_of(op.getResultTypes(), isStaticType);
+        !isa<SizeOp>(op) && !runsAtEachCall(&op) && llvm::all_of(op.getResultTypes(), isStaticType);
     computes |= op.getNumOperands() > 0 && !isView(&op);
   }
   return isStatic && computes;

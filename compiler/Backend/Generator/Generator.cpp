@@ -15,7 +15,7 @@ using Role = FusionRule::Role;
 using Reads = FusionRule::Reads;
 
 const Template *const cpuTemplates[] = {
-    &cpuAttention, &cpuWinograd, &cpuMatmul, &cpuRows, &cpuTopK,   &dynamicUpdateSlice,
+    &cpuAttention, &cpuIntegerMatmul, &cpuNarrowWeights, &cpuWinograd, &cpuMatmul, &cpuRows, &cpuTopK, &dynamicUpdateSlice,
     &mergeSort,    &scan,      &scatter, &smallLoop,
 };
 

@@ -2,6 +2,7 @@
 
 #include "compiler/Backend/Generator/Core/Contraction.h"
 #include "compiler/Backend/Generator/Core/Reduction.h"
+#include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Plan/Indexing.h"
 #include "mlir/IR/IRMapping.h"
@@ -182,7 +183,8 @@ bool rewriteForGenerator(Operation *op, RewriterBase &rewriter,
                          const Target &target) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([&](fused::MatmulOp matmul) {
-        return expandThinProduct(matmul, rewriter);
+        return (target.isCuda() || !cpuNarrowWeights.accepts(op, target)) &&
+ expandThinProduct(matmul, rewriter);
       })
       .Case([&](stablehlo::ReduceOp reduce) {
         return widenSum(reduce, rewriter) ||

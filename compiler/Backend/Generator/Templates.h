@@ -13,7 +13,9 @@ extern const Template scatter;
 extern const Template smallLoop;
 
 extern const Template cpuAttention;
+extern const Template cpuIntegerMatmul;
 extern const Template cpuMatmul;
+extern const Template cpuNarrowWeights;
 extern const Template cpuRows;
 extern const Template cpuTopK;
 extern const Template cpuWinograd;
