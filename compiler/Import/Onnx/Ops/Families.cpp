@@ -1,7 +1,16 @@
-#include "compiler/Import/Onnx/Node.h"
+#include "compiler/Import/Onnx/Ops/Families.h"
 
-namespace ferrule::onnx {
-
-void addComputeOperators(Operators &) {}
-
-} // namespace ferrule::onnx
+void ferrule::onnx::addComputeOperators(Operators &operators) {
+  for (auto *add : {addActivations,     addAttention,
+                    addCasts,           addConvolutions,
+                    addElementwise,     addIndexing,
+                    addLayout,          addLosses,
+                    addMatrices,        addMicrosoftAttention,
+                    addMicrosoftLayers, addMicrosoftQuantization,
+                    addNormalization,   addPooling,
+                    addQuantization,    addRandom,
+                    addRecurrent,       addReductions,
+                    addResize,          addSampling,
+                    addSignal})
+    add(operators);
+}
