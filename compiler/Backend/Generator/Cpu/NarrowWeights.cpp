@@ -36,7 +36,10 @@ public:
         sums(k.scratch(c.element, blockRows * tile.columns)) {
     // The operand is a slice of whole panels.
     auto slice = c.rhs.getDefiningOp<SliceOp>();
-    weights = (slice ? slice.getOperand() : c.rhs).getDefiningOp<MulOp>();
+    numbers = slice ? slice.getOperand() : c.rhs;
+    // Products that share a weight also share its unpacking, which is not here.
+    if (auto scaled = numbers.getDefiningOp<MulOp>())
+      std::tie(numbers, scales) = std::pair(scaled.getLhs(), scaled.getRhs());
   }
 
   void emit() {
@@ -68,7 +71,8 @@ public:
 
 private:
   Val at(Value tensor, const Expr &step, const Expr &columns) {
-    return k.elements.at(tensor, {0, step, columns}, c.element);
+    return tensor ? k.elements.at(tensor, {0, step, columns}, c.element)
+                  : k.splat(c.element, 1, tile.columns);
   }
 
   void multiplyRow(const Buffer &lhs, const Expr &columns) {
@@ -79,11 +83,11 @@ private:
           Vals halves(2, zero);
           for (int64_t i : llvm::seq(steps)) {
             Expr step = block * steps + i;
-            halves[i % 2] = multiplyAdd(at(weights.getLhs(), step, columns),
+            halves[i % 2] = multiplyAdd(at(numbers, step, columns),
                                         k.load(lhs, step), halves[i % 2]);
           }
           return Vals{multiplyAdd(halves[0] + halves[1],
-                                  at(weights.getRhs(), block * steps, columns),
+                                  at(scales, block * steps, columns),
                                   before[0])};
         });
     k.store(sums, lanes(tile.columns), total[0]);
@@ -96,11 +100,11 @@ private:
       Expr count = k.minimum(blocks - piece * perPiece, perPiece);
       k.forEach(count, [&](const Expr &block) {
         Expr start = k.within(piece * perPiece + block, blocks) * steps;
-        Val scale = at(weights.getRhs(), start, columns);
+        Val scale = at(scales, start, columns);
         for (int64_t i : llvm::seq(steps))
           k.store(panel,
                   (block * steps + i) * tile.columns + lanes(tile.columns),
-                  at(weights.getLhs(), start + i, columns) * scale);
+                  at(numbers, start + i, columns) * scale);
       });
       tile.multiply(k,
                     {.lhs = k.offset(lhs, piece * blockDepth),
@@ -120,8 +124,8 @@ private:
   RegisterTile tile;
   int64_t steps;
   Buffer panel, sums;
-  /// The integers less their zero, times their scale.
-  MulOp weights;
+  /// The right operand is their product. No scales are ones.
+  Value numbers, scales;
 };
 
 bool isRearrangement(Operation *op) {
@@ -174,8 +178,9 @@ struct Dequantized {
       return std::nullopt;
     d.integers = widened.getOperand();
     if (!isa<IntegerType>(getElementTypeOrSelf(d.integers)) || d.bits() > 8 ||
-        !llvm::all_of(std::array{d.integers, d.zero, d.scale},
-                [](Value part) { return !part || comesFromWeights(part); }))
+        !llvm::all_of(std::array{d.integers, d.zero, d.scale}, [](Value part) {
+          return !part || comesFromWeights(part);
+        }))
       return std::nullopt;
 
     int64_t depth = c.depth.constantTerm();
@@ -260,18 +265,17 @@ void packWeight(Operation *op, RewriterBase &rewriter, const Target &target) {
                                 g.elementwise<AndOp>(values, mask), offsets()),
                             1),
                       fields);
-  Value shifts = g.reshape(offsets(), whole);
+  Value shifts = g.reshape(atEachCall(offsets()), whole);
   Value unpacked;
   if (getElementTypeOrSelf(d.integers).isUnsignedInteger()) {
-    unpacked = g.elementwise<AndOp>(
-        atEachCall(g.elementwise<ShiftRightLogicalOp>(words, shifts)),
-        g.splatLike(words, (1 << bits) - 1));
+    unpacked =
+        g.elementwise<AndOp>(g.elementwise<ShiftRightLogicalOp>(words, shifts),
+                             g.splatLike(words, (1 << bits) - 1));
   } else {
     // Two shifts also extend the sign.
     Value top = g.splatLike(words, wordBits - bits);
     unpacked = g.elementwise<ShiftRightArithmeticOp>(
-        atEachCall(g.elementwise<ShiftLeftOp>(words, g.subtract(top, shifts))),
-        top);
+        g.elementwise<ShiftLeftOp>(words, g.subtract(top, shifts)), top);
   }
   Value real = g.convert(unpacked, c.element);
   if (d.zero)
