@@ -134,7 +134,9 @@ def on_onnxruntime(model):
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    return lambda *arrays: session.run(None, {x.name: array for x, array in zip(model.graph.input, arrays, strict=True)})
+    return lambda *arrays: session.run(
+        None, {x.name: array for x, array in zip(model.graph.input, arrays, strict=True)}
+    )
 
 
 def as_arrays(results):
@@ -158,4 +160,6 @@ def check(case, sizes=SIZES, **options):
 
 def sampled(cases, every=3):
     """The cases as parameters, of which all but one in `every` are slow."""
-    return [pytest.param(case, id=str(case), marks=[pytest.mark.slow] * (i % every != 0)) for i, case in enumerate(cases)]
+    return [
+        pytest.param(case, id=str(case), marks=[pytest.mark.slow] * (i % every != 0)) for i, case in enumerate(cases)
+    ]

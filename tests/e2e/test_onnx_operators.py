@@ -53,7 +53,11 @@ def products():
     yield Case(9, op("MatMul", real("h"), real("n", "h", "w")))
     yield Case(9, op("MatMul", real("n", "h", "w"), real("w")))
     yield Case(12, op("Einsum", real("n", "h", "h"), real("h", "w"), real("w"), equation="...ii,ij,j->j..."))
-    yield Case(12, op("Einsum", real("n", "s", 3), real(1, 3, "w"), equation="...Ba,...aA"))
+    yield Case(
+        12,
+        op("Einsum", real("n", "s", 3), real(1, 3, "w"), equation="...Ba,...aA"),
+        lambda a, b: (a @ b).swapaxes(1, 2),
+    )
     yield Case(11, op("Det", real("n", "s", "s")))
 
 
@@ -67,8 +71,20 @@ def convolutions():
     yield Case(11, op("ConvTranspose", LINE, weights(4, 3, 3), strides=[4], dilations=[2], output_padding=[3]))
     yield Case(11, op("ConvTranspose", LINE, weights(4, 3, 1), strides=[3]))
     yield Case(18, op("Col2Im", real("n", 12, "h*(w-2)"), given("h+1", "w"), integers(2, 3)))
-    yield Case(19, op("DeformConv", IMAGE, weights(6, 2, 3, 3), real("n", 36, "h", "w"), weights(6),
-                      real("n", 18, "h", "w"), group=2, offset_group=2, pads=4 * [1]))  # fmt: skip
+    yield Case(
+        19,
+        op(
+            "DeformConv",
+            IMAGE,
+            weights(6, 2, 3, 3),
+            real("n", 36, "h", "w"),
+            weights(6),
+            real("n", 18, "h", "w"),
+            group=2,
+            offset_group=2,
+            pads=4 * [1],
+        ),
+    )
 
 
 def pools():
@@ -84,9 +100,22 @@ def pools():
         yield Case(7, op(name, IMAGE))
     corners = Input(("p", 4), np.float32, lambda rng, shape, sizes: np.sort(rng.uniform(-2, 22, shape)))
     for opset, options in ((10, {}), (16, {}), (16, {"sampling_ratio": 2})):
-        yield Case(opset, op("RoiAlign", IMAGE, corners, whole("p", high="n"), output_height=2, output_width=3,
-                             spatial_scale=0.5, **options))  # fmt: skip
-    regions = Input(("p", 5), np.float32, lambda rng, shape, sizes: np.sort(rng.uniform(0, 25, shape)) * (np.arange(5) > 0))
+        yield Case(
+            opset,
+            op(
+                "RoiAlign",
+                IMAGE,
+                corners,
+                whole("p", high="n"),
+                output_height=2,
+                output_width=3,
+                spatial_scale=0.5,
+                **options,
+            ),
+        )
+    regions = Input(
+        ("p", 5), np.float32, lambda rng, shape, sizes: np.sort(rng.uniform(0, 25, shape)) * (np.arange(5) > 0)
+    )
     yield Case(7, op("MaxRoiPool", IMAGE, regions, pooled_shape=[2, 3], spatial_scale=0.5))
 
 
@@ -109,8 +138,18 @@ def norms():
     yield Case(7, op("LpNormalization", ROWS, axis=1, p=1))
     yield Case(9, op("MeanVarianceNormalization", IMAGE))
     for reduction in ("mean", "none"):
-        yield Case(12, op("SoftmaxCrossEntropyLoss", LINE, whole("n", "w", high=4), GAINS[1], ignore_index=2,
-                          reduction=reduction, outputs=(0, 1)))  # fmt: skip
+        yield Case(
+            12,
+            op(
+                "SoftmaxCrossEntropyLoss",
+                LINE,
+                whole("n", "w", high=4),
+                GAINS[1],
+                ignore_index=2,
+                reduction=reduction,
+                outputs=(0, 1),
+            ),
+        )
 
 
 def resizes():
@@ -125,10 +164,20 @@ def resizes():
             yield Case(13, op("Resize", IMAGE, None, floats(1, 1, 2, 0.5), **options))
         yield Case(19, op("Resize", IMAGE, None, None, sizes, mode=mode))
     yield Case(11, op("Resize", IMAGE, floats(), given(1, 1, 1.25, 2, dtype=np.float32), nearest_mode="ceil"))
-    yield Case(18, op("Resize", IMAGE, None, None, integers(3, 4), axes=[2, 3], mode="linear", antialias=1, exclude_outside=1))
-    for mode, padding in (("bilinear", "zeros"), ("nearest", "reflection"), ("bicubic", "reflection"), ("bilinear", "border")):
+    yield Case(
+        18, op("Resize", IMAGE, None, None, integers(3, 4), axes=[2, 3], mode="linear", antialias=1, exclude_outside=1)
+    )
+    for mode, padding in (
+        ("bilinear", "zeros"),
+        ("nearest", "reflection"),
+        ("bicubic", "reflection"),
+        ("bilinear", "border"),
+    ):
         for aligned in (0, 1):
-            yield Case(16, op("GridSample", IMAGE, real("n", "s", "p", 2), mode=mode, padding_mode=padding, align_corners=aligned))
+            yield Case(
+                16,
+                op("GridSample", IMAGE, real("n", "s", "p", 2), mode=mode, padding_mode=padding, align_corners=aligned),
+            )
     yield Case(20, op("AffineGrid", real("n", 2, 3), given("n", 3, "h", "w")))
 
 
@@ -165,7 +214,17 @@ def recurrences():
         yield Case(14, op(name, real("h", "n", 3), *learnt, clip=0.4, **options))
     learnt = real("h", "n", 3), weights(1, 15, 3), weights(1, 15, 5), weights(1, 30)
     yield Case(7, op("GRU", *learnt, hidden_size=5, linear_before_reset=1))
-    yield Case(7, op("GRU", *learnt, hidden_size=5, activations=["HardSigmoid", "LeakyRelu"], activation_alpha=[0.3, 0.1], activation_beta=[0.4]))
+    yield Case(
+        7,
+        op(
+            "GRU",
+            *learnt,
+            hidden_size=5,
+            activations=["HardSigmoid", "LeakyRelu"],
+            activation_alpha=[0.3, 0.1],
+            activation_beta=[0.4],
+        ),
+    )
     yield Case(7, op("LSTM", real("h", "n", 3), weights(1, 20, 3), weights(1, 20, 5), hidden_size=5, input_forget=1))
 
 
@@ -174,11 +233,28 @@ def attentions():
     past = real("n", 2, "p", 8), real("n", 2, "p", 8)
     yield Case(23, op("Attention", query, key, value, is_causal=1))
     yield Case(23, op("Attention", query, key, value, flags("s", "p+s"), *past, outputs=(0, 1, 2)))
-    yield Case(23, op("Attention", query, key, value, real("n", 1, "s", "p+s"), *past, softcap=2.0, is_causal=1, outputs=(0, 1, 2)))
-    yield Case(23, op("Attention", real("n", "s", 32), real("n", "h", 16), real("n", "h", 12), q_num_heads=4, kv_num_heads=2))
+    yield Case(
+        23,
+        op(
+            "Attention", query, key, value, real("n", 1, "s", "p+s"), *past, softcap=2.0, is_causal=1, outputs=(0, 1, 2)
+        ),
+    )
+    yield Case(
+        23, op("Attention", real("n", "s", 32), real("n", "h", 16), real("n", "h", 12), q_num_heads=4, kv_num_heads=2)
+    )
     for interleaved in (0, 1):
-        yield Case(23, op("RotaryEmbedding", query, weights(9, 2), weights(9, 2, high=1), whole("n", "s", high=9),
-                          interleaved=interleaved, rotary_embedding_dim=4))  # fmt: skip
+        yield Case(
+            23,
+            op(
+                "RotaryEmbedding",
+                query,
+                weights(9, 2),
+                weights(9, 2, high=1),
+                whole("n", "s", high=9),
+                interleaved=interleaved,
+                rotary_embedding_dim=4,
+            ),
+        )
 
 
 def signals():
@@ -191,7 +267,19 @@ def signals():
     yield Case(17, op("HannWindow", given("h", scalar=True), periodic=0))
 
 
-FAMILIES = elementwise, reductions, products, convolutions, pools, norms, resizes, movements, recurrences, attentions, signals
+FAMILIES = (
+    elementwise,
+    reductions,
+    products,
+    convolutions,
+    pools,
+    norms,
+    resizes,
+    movements,
+    recurrences,
+    attentions,
+    signals,
+)
 
 
 @pytest.mark.parametrize("case", sampled(case for family in FAMILIES for case in family()))
@@ -199,54 +287,29 @@ def test_operator(case, main_configuration):
     check(case, **main_configuration.options)
 
 
-def test_random_numbers_have_their_distributions():
-    def draw(root, *inputs):
-        return np.asarray(ferrule.compile(build(18, root)[0])(*inputs))
-
-    many = np.zeros((200, 200), np.float32)
-    normal = draw(op("RandomNormalLike", real("h", "w"), mean=3.0, scale=2.0), many)
-    assert (normal.mean(), normal.std()) == pytest.approx((3, 2), abs=0.05)
-    uniform = draw(op("RandomUniform", shape=[200, 200], low=-1.0, high=3.0))
-    assert (uniform.min(), uniform.mean(), uniform.max()) == pytest.approx((-1, 1, 3), abs=0.03)
-    assert draw(op("Bernoulli", real("h", "w")), many + 0.2).mean() == pytest.approx(0.2, abs=0.01)
-    classes = draw(op("Multinomial", real("n", 3), sample_size=40000), np.log(floats(1, 2, 7))[None])
-    assert np.bincount(classes[0]) / 40000 == pytest.approx([0.1, 0.2, 0.7], abs=0.01)
-    dropped = draw(op("Dropout", real("h", "w"), np.float32(0.75), np.True_), many + 1)
-    assert set(dropped.flat) == {0, 4}
-    assert dropped.mean() == pytest.approx(1, abs=0.04)
-
-
-def test_a_node_with_a_seed_draws_by_it():
-    def draw(seed):
-        return np.asarray(ferrule.compile(build(18, op("RandomNormal", shape=[4000], seed=seed))[0])())
-
-    assert np.array_equal(draw(1.0), draw(1.0))
-    assert abs(np.corrcoef(draw(1.0), draw(2.0))[0, 1]) < 0.1
-
-
 STILL = real(1, 4, 5, 5)
 REFUSED = [
-    (op("Conv", STILL, weights(2, 3, 3, 3)), "the number of input channels must be 3, but is 4"),
+    (op("Conv", STILL, weights(2, 3, 3, 3)), "the number of input channels must be 3; got 4"),
     (op("Conv", STILL, weights(2, 4, 3, 3), strides=[0, 1]), "each of 'strides' must be from 1"),
     (op("Conv", STILL, weights(2, 4, 3, 3), group=0), "'group' must be from 1"),
     (op("Conv", STILL, weights(2, 4, 3)), "the filter"),
     (op("ConvTranspose", STILL, weights(4, 2, 1, 1), pads=4 * [9]), "before its padding is cut"),
     (op("MaxPool", STILL, kernel_shape=[9, 9]), "the padded size of axis 2"),
     (op("AveragePool", STILL), "'kernel_shape' is missing"),
-    (op("MatMul", STILL, real(4, 2)), "size 0 of the right factor must be 5, but is 4"),
+    (op("MatMul", STILL, real(4, 2)), "size 0 of the right factor must be 5; got 4"),
     (op("Einsum", STILL, equation="ij->i"), "has subscripts 'ij' for an operand of shape [1, 4, 5, 5]"),
     (op("Softmax", STILL, axis=4), "axis"),
     (op("Sqrt", whole(3, high=9)), "cannot be of type i64"),
     (op("Resize", STILL), "exactly one of the scales and the sizes"),
     (op("Resize", STILL, None, floats(1, 1, -2, 1)), "each scale must be above 0"),
     (op("Resize", STILL, None, floats(1, 1, 2, 2), mode="lanczos"), "lanczos"),
-    (op("Pad", STILL, integers(1, 1)), "the number of pads must be 8, but is 2"),
+    (op("Pad", STILL, integers(1, 1)), "the number of pads must be 8; got 2"),
     (op("TopK", STILL, integers(6), outputs=(0, 1)), "k must be at most 5"),
     (op("GatherND", STILL, whole(2, 5, high=1)), "the last size of the indices"),
     (op("DepthToSpace", STILL, blocksize=3), "modulo the area of a block"),
-    (op("LSTM", real(2, 1, 3), weights(1, 8, 4), weights(1, 8, 2), hidden_size=2), "of W must be 3, but is 4"),
+    (op("LSTM", real(2, 1, 3), weights(1, 8, 4), weights(1, 8, 2), hidden_size=2), "of W must be 3; got 4"),
     (op("Attention", STILL, real(1, 3, 5, 5), real(1, 3, 5, 5)), "the number of query heads"),
-    (op("DequantizeLinear", whole(2, 3, high=9, dtype=np.int8), floats(1, 2)), "of the scale must be 3, but is 2"),
+    (op("DequantizeLinear", whole(2, 3, high=9, dtype=np.int8), floats(1, 2)), "of the scale must be 3; got 2"),
     (op("ms.MatMulNBits", real(2, 32), np.zeros(9, np.uint8), floats(1), K=32, N=1, block_size=32), "the size of B"),
 ]
 

@@ -43,13 +43,23 @@ def integer_products():
     yield Case(10, op("MatMulInteger", bytes_of(U8, "n", "s", "h"), bytes_of(U8, "n", "h", "w"), U8(3), U8(200)))
     yield Case(11, op("DynamicQuantizeLinear", real("n", "s", 30), outputs=(0, 1, 2)))
     result = np.float32(0.11), U8(120)
-    yield Case(10, op("QLinearMatMul", *quantized(U8, "n", "s", 40), weight(I8, 40, 24), scales(24), np.zeros(24, I8), *result), tolerance=1)
+    yield Case(
+        10,
+        op("QLinearMatMul", *quantized(U8, "n", "s", 40), weight(I8, 40, 24), scales(24), np.zeros(24, I8), *result),
+        tolerance=1,
+    )
     for group in (1, 2, 6):
         window = {"group": group, "pads": [1, 0, 2, 1], "strides": [1, 2]}
         image, filters = quantized(U8, "n", 6, "h", "w"), weight(U8, 12, 6 // group, 3, 3)
         yield Case(10, op("ConvInteger", image[0], filters, U8(9), U8(130), **window))
         bias = whole(12, low=-999, high=999, dtype=np.int32).fixed()
-        yield Case(10, op("QLinearConv", *image, weight(I8, *filters.shape), scales(12), np.zeros(12, I8), *result, bias, **window), tolerance=1)
+        yield Case(
+            10,
+            op(
+                "QLinearConv", *image, weight(I8, *filters.shape), scales(12), np.zeros(12, I8), *result, bias, **window
+            ),
+            tolerance=1,
+        )
 
 
 def dequantized():
@@ -69,8 +79,17 @@ def dequantized():
         nibbles, zeros = (whole(rows, 70, low=low, high=low + 16, dtype=dtype).fixed() for rows in (320, 10))
         blocks = op("DequantizeLinear", nibbles, scales(10, 70), zeros, axis=0, block_size=32)
         yield Case(21, op("MatMul", real("n", "s*s*7-6", 320), blocks))
-    yield Case(21, op("QuantizeLinear", real("n", "s", 20), op("Abs", real("n", "s", 3, low=0.1)), axis=2, block_size=8))
-    yield Case(13, op("Gather", op("DequantizeLinear", weight(I8, 500, 16), scales(500), axis=0), whole("n", "s", low=-500, high=500)))
+    yield Case(
+        21, op("QuantizeLinear", real("n", "s", 20), op("Abs", real("n", "s", 3, low=0.1)), axis=2, block_size=8)
+    )
+    yield Case(
+        13,
+        op(
+            "Gather",
+            op("DequantizeLinear", weight(I8, 500, 16), scales(500), axis=0),
+            whole("n", "s", low=-500, high=500),
+        ),
+    )
 
 
 def n_bits(rows, depth, columns, bits=4, block=32, zero=None, bias=False):
@@ -81,21 +100,54 @@ def n_bits(rows, depth, columns, bits=4, block=32, zero=None, bias=False):
         "floats": weights(columns, blocks, low=0, high=15),
     }[zero]
     packed = weight(U8, columns, blocks, block * bits // 8)
-    return op("ms.MatMulNBits", real(*rows, depth), packed, scales(columns, blocks), zeros, None,
-              weights(columns) if bias else None, K=depth, N=columns, bits=bits, block_size=block)  # fmt: skip
+    return op(
+        "ms.MatMulNBits",
+        real(*rows, depth),
+        packed,
+        scales(columns, blocks),
+        zeros,
+        None,
+        weights(columns) if bias else None,
+        K=depth,
+        N=columns,
+        bits=bits,
+        block_size=block,
+    )
 
 
 def microsoft():
-    for options in ({}, {"zero": "packed", "bias": True}, {"zero": "floats", "block": 16}, {"bits": 8, "zero": "packed"}, {"bits": 2, "block": 64}):
+    for options in (
+        {},
+        {"zero": "packed", "bias": True},
+        {"zero": "floats", "block": 16},
+        {"bits": 8, "zero": "packed"},
+        {"bits": 2, "block": 64},
+    ):
         yield Case(18, n_bits(("n", "s"), 576, 72, **options))
     yield Case(18, n_bits((1,), 256, 64, block=128))
     yield Case(18, n_bits(("s",), 100, 9, zero="packed"))
-    yield Case(18, op("ms.GatherBlockQuantized", weight(U8, 90, 48), whole("n", "s", high=90), scales(90, 3), weight(U8, 90, 2), block_size=32, bits=4))
+    yield Case(
+        18,
+        op(
+            "ms.GatherBlockQuantized",
+            weight(U8, 90, 48),
+            whole("n", "s", high=90),
+            scales(90, 3),
+            weight(U8, 90, 2),
+            block_size=32,
+            bits=4,
+        ),
+    )
     b, result = (weight(I8, 40, 24), scales(24), np.zeros(24, I8)), (np.float32(0.05), U8(100))
     yield Case(18, op("ms.DynamicQuantizeMatMul", real("n", "s", 40), *b, weights(24)))
     a = quantized(U8, "s", 40)
     yield Case(18, op("ms.MatMulIntegerToFloat", a[0], b[0], a[1], b[1], a[2], b[2], weights(24)))
-    yield Case(18, op("ms.QGemm", *a, weight(I8, 24, 40), *b[1:], whole(24, high=999, dtype=np.int32).fixed(), transB=1, alpha=0.5))
+    yield Case(
+        18,
+        op(
+            "ms.QGemm", *a, weight(I8, 24, 40), *b[1:], whole(24, high=999, dtype=np.int32).fixed(), transB=1, alpha=0.5
+        ),
+    )
     image, other = quantized(U8, "n", 4, "h", "w"), quantized(U8, "n", 4, "h", "w")
     for root in (
         op("ms.QGemm", *a, *b, None, np.float32(0.2), U8(100)),

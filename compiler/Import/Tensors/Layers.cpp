@@ -233,15 +233,22 @@ Attention::Steps Attention::steps() const {
   if (Tensor sees = seesAnyKey(*this))
     steps.weights = where(sees, steps.weights, 0);
 
-  Tensor mixed = contract(
-      reshape(steps.weights, {batch, keyHeads, group, scores[2], scores[3]}),
-      {{0, 1}, {4}}, a.value.to(wide), {{0, 2}, {1}});
-  steps.result =
-      swapHeads(reshape(mixed, {batch, scores[1], scores[2], a.value.size(3)}));
+  steps.result = a.mix(steps.weights);
   for (Tensor *step : {&steps.scaled, &steps.capped, &steps.biased,
                        &steps.weights, &steps.result})
     *step = step->to(element);
   return steps;
+}
+
+Tensor Attention::mix(Tensor weights) const {
+  Shape scores = weights.shape();
+  Expr keyHeads = value.size(2);
+  Tensor grouped = reshape(weights, {scores[0], keyHeads, scores[1] / keyHeads,
+                                     scores[2], scores[3]});
+  Tensor mixed = contract(grouped, {{0, 1}, {4}}, value.to(weights.element()),
+                          {{0, 2}, {1}});
+  scores.back() = value.size(3);
+  return swapHeads(reshape(mixed, scores));
 }
 
 } // namespace ferrule::tensors

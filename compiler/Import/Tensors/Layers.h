@@ -66,6 +66,8 @@ struct Attention {
     Tensor scaled, capped, biased, weights, result;
   };
   Steps steps() const;
+  /// The last step: the values, mixed by these weights and in their type.
+  Tensor mix(Tensor weights) const;
 };
 
 } // namespace ferrule::tensors

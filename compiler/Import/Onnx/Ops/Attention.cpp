@@ -1,5 +1,8 @@
 // Attention in the default domain.
 
+#include "compiler/Dialect/Onnx/OnnxOps.h"
+#include "compiler/Import/Onnx/Converter.h"
+#include "compiler/Import/Onnx/Core/Loop.h"
 #include "compiler/Import/Onnx/Ops/Families.h"
 #include "compiler/Import/Onnx/Ops/Shared.h"
 #include "compiler/Import/Tensors/Layers.h"
@@ -97,6 +100,42 @@ Results attention(Node &node) {
                      steps.weights}[mode]};
 }
 
+/// `x` after the node's graph `name`, if it has one.
+Tensor modify(Node &node, StringRef name, Tensor x) {
+  Block *graph = is_contained(node.strings(graphsAttrName), name)
+                     ? graphOf(node, name, 1)
+                     : nullptr;
+  if (!graph)
+    return x;
+  FailureOr<Data> results = node.getConverter().convertGraph(*graph, Datum(x));
+  if (succeeded(results) && results->size() == 1 && results->front().isTensor())
+    return node
+        .conform(node.wrap(results->front().values.front()), x.shape(),
+                 "the result of '" + name + "'")
+        .to(x.element());
+  node.fail("the graph '" + name + "' must give one tensor");
+  return x;
+}
+
+Results flexAttention(Node &node) {
+  for (size_t index : {0, 1, 2})
+    if (!node.requireRank(node.input(index), 4, "input " + Twine(index)))
+      return {};
+  auto wide = [&](size_t index) {
+    return swapHeads(node.input(index).widened());
+  };
+  Attention a = {wide(0), wide(1), wide(2)};
+  if (node.has("scale"))
+    a.scale = node.number("scale");
+  Tensor scores = a.steps().scaled.to(
+      node.elementType("softmax_precision", a.query.element()));
+  if (node.hasFailed())
+    return {};
+  Tensor weights = softmax(modify(node, "score_mod", scores), 3);
+  return {swapHeads(a.mix(modify(node, "prob_mod", weights)))
+              .to(node.input(0).element())};
+}
+
 Results rotaryEmbedding(Node &node) {
   Tensor x = withHeads(node, 0, "num_heads", "the input");
   Tensor positions = node.input(3);
@@ -178,6 +217,7 @@ void addAttention(Operators &ops) {
   ops.add("Attention", 3, attention);
   ops.add("LinearAttention", 3, linearAttention);
   ops.add("RotaryEmbedding", 3, rotaryEmbedding);
+  ops.add("ai.onnx.preview.FlexAttention", 3, flexAttention);
 }
 
 } // namespace ferrule::onnx
