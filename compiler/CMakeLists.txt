@@ -10,6 +10,7 @@ ferrule_tablegen(Dialect/Ferrule SizeOps.td SizeOps.h.inc -gen-op-decls SizeOps.
 ferrule_dialect(Chlo chlo)
 ferrule_dialect(Fused fused ENUMS INTERFACES)
 ferrule_dialect(Host host)
+ferrule_dialect(Numeric numeric)
 ferrule_dialect(Onnx onnx TYPES)
 ferrule_dialect(Plan plan)
 ferrule_dialect(Stablehlo stablehlo ATTRIBUTES ENUMS TYPES)

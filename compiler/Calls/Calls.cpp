@@ -119,6 +119,13 @@ SmallVector<CallTensor> tensorsOf(CustomCallOp call) {
   return tensors;
 }
 
+Attribute configOf(CustomCallOp call, StringRef name) {
+  for (StringRef holder : {"backend_config", "mhlo.backend_config"})
+    if (auto options = call->getAttrOfType<DictionaryAttr>(holder))
+      return options.get(name);
+  return {};
+}
+
 void makeRowMajor(CustomCallOp call) {
   if (!llvm::all_of(call.getOperandTypes(), hasKnownShape) ||
       !llvm::all_of(call.getResultTypes(), hasKnownShape))

@@ -42,6 +42,9 @@ struct CallTensor {
 /// The operands, then the results.
 SmallVector<CallTensor> tensorsOf(stablehlo::CustomCallOp call);
 
+/// An entry of the call's `backend_config`, or null.
+Attribute configOf(stablehlo::CustomCallOp call, StringRef name);
+
 /// Replaces the call's layouts by transposes around it.
 void makeRowMajor(stablehlo::CustomCallOp call);
 

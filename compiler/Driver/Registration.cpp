@@ -3,6 +3,7 @@
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Dialect/Host/HostOps.h"
+#include "compiler/Dialect/Numeric/NumericOps.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Graph/Passes.h"
@@ -24,7 +25,7 @@ namespace ferrule {
 void registerDialects(DialectRegistry &registry) {
   registerImportDialects(registry);
   registry.insert<FerruleDialect, fused::FusedDialect, host::HostDialect,
-                  plan::PlanDialect>();
+                  numeric::NumericDialect, plan::PlanDialect>();
   registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
                   LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
                   scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();

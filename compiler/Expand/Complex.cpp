@@ -107,11 +107,19 @@ private:
       return g.reshape(g.sliceAlong(interleaved, std::ssize(shape), which, 1),
                        shape);
     };
-    return {part(0), part(1)};
+    Values both = {part(0), part(1)};
+    wholes[{both[0], both[1]}] = interleaved;
+    return both;
   }
 
   Value interleave(Value z) {
-    return Graph(builder).stack(parts.at(z), rankOf(z));
+    Graph g(builder);
+    Value source = z;
+    while (auto reshape = source.getDefiningOp<ReshapeOp>())
+      source = reshape.getOperand();
+    if (Value whole = wholes.lookup({parts.at(source)[0], parts.at(source)[1]}))
+      return g.reshape(whole, shapeOf(interleavedTypeOf(z)));
+    return g.stack(parts.at(z), rankOf(z));
   }
 
   LogicalResult split(Block &block) {
@@ -292,7 +300,12 @@ private:
                      product(a.re, b.im) + product(a.im, b.re)});
   }
 
+  /// Only `toParts` and `fromParts` cast between complex and real.
   Values partsOf(BitcastConvertOp op) {
+    if (!isComplex(op))
+      return {interleave(op.getOperand())};
+    if (!isComplex(op.getOperand()))
+      return separate(op.getOperand());
     return separate(Graph(builder).create<BitcastConvertOp>(
         interleavedTypeOf(op), interleave(op.getOperand())));
   }
@@ -350,6 +363,8 @@ private:
   func::FuncOp function;
   ImplicitLocOpBuilder builder;
   DenseMap<Value, Values> parts;
+  /// The interleaved tensor that two parts were taken from.
+  DenseMap<std::pair<Value, Value>, Value> wholes;
   SmallVector<Operation *> oldOps;
   SmallVector<BlockArgument> oldArguments;
 };

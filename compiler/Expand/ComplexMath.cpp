@@ -172,6 +172,16 @@ Complex angle(const Complex &y, const Complex &x) {
   return {turned.im, -turned.re};
 }
 
+/// As for real numbers, the quotient is rounded towards zero: each part of it.
+Complex remainder(const Complex &a, const Complex &b) {
+  auto truncate = [](const Term &x) {
+    return select(x < 0, -floor(-x), floor(x));
+  };
+  Complex quotient = divide(a, b);
+  return subtract(a,
+                  multiply({truncate(quotient.re), truncate(quotient.im)}, b));
+}
+
 // clang-format off
 const ComplexFunction functions[] = {
     {"stablehlo.add",                   nullptr, add,      false},
@@ -189,6 +199,7 @@ const ComplexFunction functions[] = {
     {"stablehlo.multiply",              nullptr, multiply, false},
     {"stablehlo.negate",                negate,  nullptr,  false},
     {"stablehlo.power",                 nullptr, power},
+    {"stablehlo.remainder",             nullptr, remainder},
     {"stablehlo.rsqrt",                 inverseSquareRoot},
     {"stablehlo.sign",                  direction},
     {"stablehlo.sine",                  sine},

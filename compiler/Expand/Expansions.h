@@ -45,17 +45,41 @@ public:
         llvm::map_to_vector(parts, [&](Value x) { return reshape(x, shape); }),
         axis);
   }
+  /// `x` with a last dimension of its one or two real parts, and back.
+  Value toParts(Value x) {
+    Shape shape = shapeOf(x);
+    shape.emplace_back(isComplex(x) ? 2 : 1);
+    if (!isComplex(x))
+      return reshape(x, shape);
+    Type part = cast<ComplexType>(elementOf(x)).getElementType();
+    return create<stablehlo::BitcastConvertOp>(tensorOf(shape, part), x);
+  }
+  Value fromParts(Value parts) {
+    Shape shape = shapeOf(parts);
+    if (shape.pop_back_val() == 1)
+      return reshape(parts, shape);
+    return create<stablehlo::BitcastConvertOp>(
+        tensorOf(shape, ComplexType::get(elementOf(parts))), parts);
+  }
 
   ImplicitLocOpBuilder &builder;
 };
 
 Values expand(Graph &g, stablehlo::CholeskyOp op);
 Values expand(Graph &g, stablehlo::FftOp op);
+Values expand(Graph &g, stablehlo::RngOp op);
 Values expand(Graph &g, stablehlo::RngBitGeneratorOp op);
 Values expand(Graph &g, stablehlo::SelectAndScatterOp op);
 Values expand(Graph &g, stablehlo::TriangularSolveOp op);
-/// The calls of LAPACK and cuSOLVER that mean one of the ops above.
-Values expand(Graph &g, stablehlo::CustomCallOp op);
+
+/// Replaces the call if it is one of JAX's to LAPACK or cuSOLVER.
+LogicalResult expandSolverCall(Graph &g, stablehlo::CustomCallOp op);
+/// The same, also for those that mean a few ordinary ops.
+LogicalResult expandCall(Graph &g, stablehlo::CustomCallOp op);
+
+/// Threefry-2x32 of a key and a counter, each as two `ui32` words.
+using WordPair = std::pair<Term, Term>;
+WordPair threefry(const WordPair &key, const WordPair &counter);
 
 /// Leaves no complex value in `function`.
 LogicalResult splitComplex(func::FuncOp function);

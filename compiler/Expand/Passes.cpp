@@ -1,6 +1,7 @@
 #include "compiler/Expand/Passes.h"
 
 #include "compiler/Calls/Calls.h"
+#include "compiler/Dialect/Numeric/NumericOps.h"
 #include "compiler/Expand/Expansions.h"
 #include "compiler/Support/ModulePass.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -10,24 +11,38 @@ namespace {
 
 using namespace stablehlo;
 
-void expandOp(Operation *op) {
-  TypeSwitch<Operation *>(op)
-      .Case<CholeskyOp, CustomCallOp, FftOp, RngBitGeneratorOp,
-            SelectAndScatterOp, TriangularSolveOp>([&](auto typed) {
-        if (!llvm::all_of(op->getOperandTypes(), hasKnownShape) ||
-            !llvm::all_of(op->getResultTypes(), hasKnownShape))
-          return;
-        ImplicitLocOpBuilder builder(op->getLoc(), op);
-        expand::Graph g(builder);
-        if (expand::Values values = expand::expand(g, typed); !values.empty()) {
-          op->replaceAllUsesWith(values);
-          op->erase();
-        }
-      });
+LogicalResult expandOp(Operation *op) {
+  auto withGraph = [op](function_ref<LogicalResult(expand::Graph &)> expand) {
+    if (!llvm::all_of(op->getOperandTypes(), hasKnownShape) ||
+        !llvm::all_of(op->getResultTypes(), hasKnownShape))
+      return success();
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    expand::Graph g(builder);
+    return expand(g);
+  };
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](CustomCallOp call) {
+        return withGraph(
+            [&](expand::Graph &g) { return expand::expandCall(g, call); });
+      })
+      .Case<CholeskyOp, FftOp, RngOp, RngBitGeneratorOp, SelectAndScatterOp,
+            TriangularSolveOp>([&](auto typed) {
+        return withGraph([&](expand::Graph &g) {
+          if (expand::Values values = expand::expand(g, typed);
+              !values.empty()) {
+            op->replaceAllUsesWith(values);
+            op->erase();
+          }
+          return success();
+        });
+      })
+      .Default([](Operation *) { return success(); });
 }
 
 LogicalResult expandModule(ModuleOp module) {
-  module.walk(expandOp);
+  if (module.walk([](Operation *op) -> WalkResult { return expandOp(op); })
+          .wasInterrupted())
+    return failure();
   module.walk(makeRowMajor);
   for (auto function : module.getOps<func::FuncOp>())
     if (!function.isExternal() && failed(expand::splitComplex(function)))
@@ -38,8 +53,8 @@ LogicalResult expandModule(ModuleOp module) {
 } // namespace
 
 std::unique_ptr<Pass> createExpandPass() {
-  return makeModulePass<FerruleDialect, StablehloDialect>("ferrule-expand",
-                                                          expandModule);
+  return makeModulePass<FerruleDialect, numeric::NumericDialect,
+                        StablehloDialect>("ferrule-expand", expandModule);
 }
 
 } // namespace ferrule

@@ -1,9 +1,12 @@
-// rng_bit_generator, by Threefry-2x32 and Philox-4x32 from Salmon et al.,
-// "Parallel Random Numbers: As Easy as 1, 2, 3". The state is a key and a
+// rng and rng_bit_generator, by Threefry-2x32 and Philox-4x32 from Salmon et
+// al., "Parallel Random Numbers: As Easy as 1, 2, 3". The state is a key and a
 // counter. The specification leaves open which counter gives which element;
 // here it is as in XLA, so that a seeded program draws the same numbers.
 
+#include "compiler/Calls/Calls.h"
 #include "compiler/Expand/Expansions.h"
+
+#include <numbers>
 
 namespace ferrule::expand {
 namespace {
@@ -27,18 +30,8 @@ Term low(const Term &x) { return x.convert(unsignedType(x, 32)); }
 Term high(const Term &x) { return low(x >> 32); }
 Term widen(const Term &x) { return x.convert(unsignedType(x, 64)); }
 
-Words threefry(const Term &key, const Term &counter) {
-  constexpr int rotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
-  Words keys = {low(key), high(key), low(key) ^ high(key) ^ 0x1BD11BDA};
-  Term a = low(counter) + keys[0], b = high(counter) + keys[1];
-  for (int group : llvm::seq(5)) {
-    for (int bits : rotations[group % 2]) {
-      a = a + b;
-      b = ((b << bits) | (b >> (32 - bits))) ^ a;
-    }
-    a = a + keys[(group + 1) % 3];
-    b = b + keys[(group + 2) % 3] + (group + 1);
-  }
+Words threefryBlock(const Term &key, const Term &counter) {
+  auto [a, b] = threefry({low(key), high(key)}, {low(counter), high(counter)});
   return {a, b};
 }
 
@@ -69,7 +62,74 @@ std::optional<int64_t> pairedAxis(const Shape &shape) {
   return longest;
 }
 
+/// Bits of the model's next stream, which the runtime chooses.
+Term draw(Graph &g, const Shape &shape, unsigned width) {
+  auto word = [&](unsigned bits) {
+    return g.builder.getIntegerType(bits, /*isSigned=*/false);
+  };
+  Type state = tensorOf({3}, word(64));
+  BuiltinCall next{.name = "random.next_state", .hasSideEffect = true};
+  auto bits = RngBitGeneratorOp::create(
+      g.builder, state, tensorOf(shape, word(width)), RngAlgorithm::PHILOX,
+      next.create(g.builder, g.getLoc(), state, {}).getResult(0));
+  Values values = expand(g, bits);
+  bits.erase();
+  return g.term(values[1]);
+}
+
+/// Evenly spaced numbers in [0, 1), as many as f32 or f64 can tell apart.
+Term drawFraction(Graph &g, const Shape &shape, FloatType type) {
+  int digits = static_cast<int>(type.getFPMantissaWidth());
+  Term bits = draw(g, shape, type.getWidth());
+  return (bits >> (type.getWidth() - digits)).convert(type) *
+         std::ldexp(1, -digits);
+}
+
 } // namespace
+
+WordPair threefry(const WordPair &key, const WordPair &counter) {
+  constexpr int rotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
+  Words keys = {key.first, key.second, key.first ^ key.second ^ 0x1BD11BDA};
+  Term a = counter.first + keys[0], b = counter.second + keys[1];
+  for (int group : llvm::seq(5)) {
+    for (int bits : rotations[group % 2]) {
+      a = a + b;
+      b = ((b << bits) | (b >> (32 - bits))) ^ a;
+    }
+    a = a + keys[(group + 1) % 3];
+    b = b + keys[(group + 2) % 3] + (group + 1);
+  }
+  return {a, b};
+}
+
+Values expand(Graph &g, RngOp op) {
+  Shape shape = shapeOf(op);
+  Type element = elementOf(op);
+  auto spread = [&](Value x, Type type) {
+    return g.term(g.broadcast(g.convert(x, type), shape, {}));
+  };
+  if (isa<IntegerType>(element)) {
+    Term bits = draw(g, shape, 64);
+    Term a = spread(op.getA(), bits.element()),
+         b = spread(op.getB(), bits.element());
+    return {(a + Term::combine<RemOp>(bits, b - a)).convert(element).value()};
+  }
+  if (!isa<FloatType>(element))
+    return {};
+  FloatType wide =
+      element.isF64() ? g.builder.getF64Type() : g.builder.getF32Type();
+  Term a = spread(op.getA(), wide), b = spread(op.getB(), wide);
+  Term u = drawFraction(g, shape, wide);
+  if (op.getRngDistribution() == RngDistribution::NORMAL) {
+    // Box and Muller's transform.
+    Term angle = drawFraction(g, shape, wide) * (2 * std::numbers::pi);
+    return {
+        (a + b * sqrt(log1p(-u) * -2) * cos(angle)).convert(element).value()};
+  }
+  // Halves keep the width finite. What rounds up to `b` wraps round to `a`.
+  Term half = u * (b * 0.5 - a * 0.5), x = (a + half + half).convert(element);
+  return {select(x.convert(wide) < b, x, spread(op.getA(), element)).value()};
+}
 
 Values expand(Graph &g, RngBitGeneratorOp op) {
   Value state = op.getInitialState(), output = op.getOutput();
@@ -108,7 +168,7 @@ Values expand(Graph &g, RngBitGeneratorOp op) {
   };
   Words at = advance(g.reshape(g.iota({product(blocks)}, u64, 0), blocks));
   Words words =
-      isThreefry ? threefry(at[0], at[1]) : philox(at[0], at[1], at[2]);
+      isThreefry ? threefryBlock(at[0], at[1]) : philox(at[0], at[1], at[2]);
 
   Values elements;
   for (ArrayRef rest = words; !rest.empty();

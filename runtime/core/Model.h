@@ -4,6 +4,7 @@
 
 #include "runtime/core/Call.h"
 #include "runtime/core/Code.h"
+#include "runtime/core/Draws.h"
 #include "runtime/format/File.h"
 
 #include <atomic>
@@ -32,6 +33,7 @@ public:
   void bindSafetensors(const std::string &path);
   void bindHandler(const std::string &name, Handler handler);
   void initialize(int ordinal);
+  void setSeed(uint64_t seed) { draws.restart(seed); }
 
   void call(size_t entry, std::span<const FerruleTensor> inputs,
             std::span<FerruleTensor> outputs,
@@ -64,7 +66,8 @@ private:
   std::mutex mutex;
   std::vector<std::optional<FerruleTensor>> bindings;
   std::vector<format::MappedFile> weightFiles;
-  HandlerBindings handlers;
+  Draws draws;
+  HandlerBindings handlers = {{Draws::callName, draws.handler()}};
   std::unique_ptr<Instance> instance;
   std::atomic<bool> initialized = false;
 };

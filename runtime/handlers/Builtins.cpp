@@ -6,6 +6,7 @@ std::optional<Handler> findBuiltinHandler(const CustomCallSpec &spec,
                                           FerruleDevice device) {
   static constexpr decltype(&findBuiltinHandler) families[] = {
       findCheck,
+      findSolver,
   };
   for (auto find : families)
     if (std::optional<Handler> handler = find(spec, device))

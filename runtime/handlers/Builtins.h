@@ -10,5 +10,7 @@ namespace ferrule::runtime {
 
 std::optional<Handler> findCheck(const CustomCallSpec &spec,
                                  FerruleDevice device);
+std::optional<Handler> findSolver(const CustomCallSpec &spec,
+                                  FerruleDevice device);
 
 } // namespace ferrule::runtime

@@ -124,3 +124,13 @@ def test_clamp_and_bitcasts(main_configuration, sandbox):
     truths = [np.minimum(np.maximum(z, -0.5 + 1j), 0.25 + 2j), z.view(np.complex128)[:, 0], z]
     for result, truth in zip(results, truths, strict=True):
         np.testing.assert_array_equal(result, truth, strict=True)
+
+
+def test_remainder_truncates_each_part_of_the_quotient(main_configuration, sandbox, tmp_path):
+    a, b = np.complex64([7 + 3j, -7, 5 - 9j, 1j]), np.complex64([2, 2, 2j, 1 + 1j])
+    text = """!z = tensor<4xcomplex<f32>>
+    func.func @main(%a: !z, %b: !z) -> !z {
+      %rest = stablehlo.remainder %a, %b : !z
+      return %rest : !z
+    }"""
+    check_program(text, [a, b], [np.array([1 + 1j, -1, 1 - 1j, 1j])], main_configuration, sandbox, tmp_path)

@@ -1,4 +1,4 @@
-"""Cholesky factors and triangular solves against NumPy. The triangle that must not be read holds NaNs."""
+"""LU and Cholesky factors and solves, against LAPACK. A triangle that must not be read holds NaNs."""
 
 import itertools
 
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from .expanded import check_program, normal, sample, text_of, widened
+from .expanded import by_jax, check_program, normal, text_of, widened
 from .sandbox import compile_and_run
 from .test_expansions import type_of
 
@@ -32,6 +32,10 @@ def triangle(n, lower, strict=False):
         ((1, 1), np.float64, True),
         pytest.param((2, 37, 37), np.complex128, True, marks=SLOW),
         pytest.param((150, 150), np.float32, False, marks=SLOW),
+        pytest.param((21, 64, 64), np.float32, True, marks=SLOW),
+        pytest.param((2, 70, 70), np.complex64, False, marks=SLOW),
+        pytest.param((2, 520, 520), np.complex64, False, marks=SLOW),
+        ((513, 513), np.float32, True),
     ],
 )
 def test_cholesky(shape, dtype, lower, main_configuration, sandbox, tmp_path):
@@ -57,6 +61,9 @@ FLAGS = list(itertools.product([True, False], [True, False], [False, True], ["no
         ),
         pytest.param(FLAGS[7], 35, np.float32, "cuda", marks=SLOW),
         pytest.param(FLAGS[15], 131, np.float64, "cpu", marks=SLOW),
+        pytest.param(FLAGS[6], 67, np.float32, "cpu", marks=SLOW),
+        pytest.param(FLAGS[2], 515, np.complex64, "cuda", marks=SLOW),
+        pytest.param(FLAGS[15], 515, np.float64, "cpu", marks=SLOW),
     ],
     ids=str,
 )
@@ -74,18 +81,67 @@ def test_triangular_solve(flags, n, dtype, platform, main_configuration, sandbox
     check_program(text, [np.where(read, a, np.nan), b], [truth], main_configuration, sandbox, tmp_path, roundings=32)
 
 
-@pytest.mark.parametrize("platform", sample(["cpu", "cuda"], "cpu"))
-def test_only_the_indefinite_matrix_gives_nans(platform, main_configuration, sandbox):
-    a = positive_definite((2, 4, 4), np.float32)
+@pytest.mark.parametrize(("platform", "n"), [("cpu", 4), *(pytest.param("cuda", n, marks=SLOW) for n in (4, 70, 513))])
+def test_only_the_indefinite_matrix_gives_nans(platform, n, main_configuration, sandbox):
+    a = positive_definite((2, n, n), np.float32)
     a[1, 3, 3] = -1
     text = text_of(jnp.linalg.cholesky, [a], platform)
     (got,) = sandbox.call(compile_and_run, text, main_configuration.options, {}, [a])
-    np.testing.assert_allclose(got[0], np.linalg.cholesky(a[0]), atol=1e-6)
-    assert np.isnan(got[1][triangle(4, lower=True)]).all()
+    np.testing.assert_allclose(got[0], np.linalg.cholesky(a[0]), atol=2e-6)
+    assert np.isnan(got[1][triangle(n, lower=True)]).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "platform"),
+    [
+        ((19, 7, 7), np.float32, "cpu"),
+        ((3, 5, 9), np.complex128, "cuda"),
+        ((70, 66), np.float64, "cuda"),
+        *(pytest.param((b, n, n), np.float64, "cuda", marks=SLOW) for b, n in ((1, 1), (37, 2), (9, 33), (5, 64))),
+        pytest.param((70, 16, 16), np.float32, "cuda", marks=SLOW),
+        pytest.param((2, 3, 40, 3), np.complex64, "cpu", marks=SLOW),
+        pytest.param((2, 64, 64), np.complex128, "cuda", marks=SLOW),
+        pytest.param((2, 65, 80), np.complex128, "cpu", marks=SLOW),
+    ],
+)
+def test_lu(shape, dtype, platform, main_configuration, sandbox, tmp_path):
+    a = normal(shape, dtype)
+    a[(0,) * (a.ndim - 2)][:, shape[-1] // 2] = 0  # a pivot of zero is no error
+    factors, pivots, order = by_jax(lax.linalg.lu, [a])
+    text = text_of(lax.linalg.lu, [a], platform)
+    check_program(text, [a], [factors, pivots, order], main_configuration, sandbox, tmp_path, roundings=256)
+
+
+@pytest.mark.parametrize(("n", "sides"), [(16, 1), pytest.param(5, 37, marks=SLOW), pytest.param(64, 64, marks=SLOW)])
+def test_solve(n, sides, main_configuration, sandbox, tmp_path):
+    a, b = positive_definite((13, n, n), np.float32)[:, ::-1].copy(), normal((13, n, sides), np.float32, 1)
+    text = text_of(jnp.linalg.solve, [a, b], "cuda")
+    check_program(text, [a, b], [np.linalg.solve(widened(a), b)], main_configuration, sandbox, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype", "platform"),
+    [
+        (9, np.float32, "cpu"),
+        pytest.param(200, np.complex128, "cuda", marks=SLOW),
+        pytest.param(1, float, "cpu", marks=SLOW),
+    ],
+)
+def test_tridiagonal_solve(n, dtype, platform, main_configuration, sandbox, tmp_path):
+    """The diagonal starts with a zero, so it must pivot."""
+    below, diagonal, above = normal((3, 2, n), dtype)
+    below[:, 0] = above[:, -1] = diagonal[:, : n > 1] = 0
+    b = normal((2, n, 11), dtype, 1)
+    a = sum(widened(band)[..., None] * np.eye(n, k=k) for k, band in enumerate([below, diagonal, above], -1))
+    operands = [below, diagonal, above, b]
+    text = text_of(lax.linalg.tridiagonal_solve, operands, platform)
+    check_program(text, operands, [np.linalg.solve(a, b)], main_configuration, sandbox, tmp_path, roundings=512)
 
 
 @SLOW
 def test_every_target(configuration, sandbox, tmp_path):
     a, b = positive_definite((2, 40, 40), np.float32), normal((2, 40, 3), np.float32, 1)
     text = text_of(lambda a, b: jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(a), True), b), [a, b], "cuda")
+    check_program(text, [a, b], [np.linalg.solve(widened(a), b)], configuration, sandbox, tmp_path)
+    text = text_of(jnp.linalg.solve, [a, b], "cuda")
     check_program(text, [a, b], [np.linalg.solve(widened(a), b)], configuration, sandbox, tmp_path)

@@ -2,6 +2,7 @@
 
 #include "compiler/Backend/Generator/Cpu/CpuKernel.h"
 #include "compiler/Backend/Generator/Gpu/GpuKernel.h"
+#include "compiler/Backend/Generator/Numeric/Templates.h"
 #include "compiler/Backend/Generator/Rewrites.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
@@ -15,8 +16,13 @@ using Role = FusionRule::Role;
 using Reads = FusionRule::Reads;
 
 const Template *const cpuTemplates[] = {
-    &cpuAttention, &cpuIntegerMatmul, &cpuNarrowWeights, &cpuWinograd, &cpuMatmul, &cpuRows, &cpuTopK, &dynamicUpdateSlice,
-    &mergeSort,    &scan,      &scatter, &smallLoop,
+    &cpuAttention,     &cpuIntegerMatmul,
+    &cpuNarrowWeights, &cpuWinograd,
+    &cpuMatmul,        &cpuRows,
+    &cpuTopK,          &dynamicUpdateSlice,
+    &mergeSort,        &scan,
+    &scatter,          &smallLoop,
+    &fourierTransform, &smallSolver,
 };
 
 const Template *const gpuTemplates[] = {
@@ -33,6 +39,8 @@ const Template *const gpuTemplates[] = {
     &scan,
     &scatter,
     &smallLoop,
+    &fourierTransform,
+    &smallSolver,
 };
 
 const Template *findTemplate(Operation *op, const Target &target) {

@@ -3,8 +3,10 @@
 
 #include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
+#include "compiler/Import/Chlo/Disguises.h"
 #include "compiler/Import/Chlo/Functions.h"
 #include "compiler/Import/Chlo/Scan.h"
+#include "compiler/Import/Chlo/TopK.h"
 #include "compiler/Import/Passes.h"
 
 namespace ferrule::importer {
@@ -116,50 +118,25 @@ Value expand(Operation *op, const Expansion &expansion) {
   return result.convert(getElementTypeOrSelf(op->getResult(0))).value();
 }
 
-/// top_k(x, k)  =>  the first k of a stable, descending sort of x and its iota.
-SmallVector<Value> expand(chlo::TopKOp op) {
-  OpBuilder builder(op);
-  Location loc = op.getLoc();
-  GraphBuilder g(builder, loc);
-  Value x = op.getOperand();
-  Shape shape = shapeOf(x);
-  int64_t last = rankOf(x) - 1;
-  SmallVector<Value> inputs = {
-      x, g.iota(shape, getElementTypeOrSelf(op.getIndices()), last)};
-  auto sort = SortOp::create(builder, loc, ValueRange(inputs).getTypes(),
-                             inputs, last, /*is_stable=*/true);
-
-  Block *comparator = builder.createBlock(&sort.getComparator());
-  for (Value input : {inputs[0], inputs[0], inputs[1], inputs[1]})
-    comparator->addArgument(tensorOf({}, getElementTypeOrSelf(input)), loc);
-  Value precedes = CompareOp::create(
-      builder, loc, comparator->getArgument(0), comparator->getArgument(1),
-      ComparisonDirection::GT,
-      isa<FloatType>(getElementTypeOrSelf(x)) ? ComparisonType::TOTALORDER
-                                              : ComparisonType::NOTYPE);
-  ReturnOp::create(builder, loc, precedes);
-
-  builder.setInsertionPoint(op);
-  shape.back() = static_cast<int64_t>(op.getK());
-  return llvm::map_to_vector(sort.getResults(), [&](Value sorted) {
-    return g.slice(sorted, Axes(shape.size(), 0), shape);
-  });
-}
-
 struct ExpandChloPass : impl::ExpandChloPassBase<ExpandChloPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<chlo::ChloDialect, FerruleDialect, StablehloDialect>();
+  }
+
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
+    getOperation().walk([&](Operation *op) { restoreChloOp(rewriter, op); });
     getOperation().walk([&](Operation *op) {
       if (auto scan = dyn_cast<chlo::ScanOp>(op))
         return expandScan(rewriter, scan);
+      if (isa<chlo::TopKOp, CustomCallOp>(op) &&
+          failed(expandTopK(rewriter, op)))
+        return signalPassFailure();
+    });
+    getOperation().walk([&](Operation *op) {
       if (!isa_and_present<chlo::ChloDialect>(op->getDialect()) ||
           isTensorOf(op->getOperand(0).getType(), ElementKind::Quantized))
         return;
-      if (auto topK = dyn_cast<chlo::TopKOp>(op)) {
-        if (hasKnownShape(topK.getOperand().getType()))
-          rewriter.replaceOp(op, expand(topK));
-        return;
-      }
       for (const Expansion &expansion : expansions)
         if (expansion.name == op->getName().getStringRef())
           return rewriter.replaceOp(op, expand(op, expansion));

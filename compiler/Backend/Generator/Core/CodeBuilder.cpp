@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 
 #include <numeric>
@@ -270,6 +271,21 @@ void CodeBuilder::store(const Buffer &buffer, const Expr &position, Val value) {
 
 Val CodeBuilder::loadBits(const Buffer &buffer, const Expr &position) {
   int64_t width = widthOf(position);
+  if (width > 2 && laneStride(position) == -1 && !target.isCuda()) {
+    Val forward = loadBits(buffer, atLane(position, width - 1) + lanes(width));
+    auto mask = llvm::to_vector(llvm::reverse(llvm::seq(width)));
+    return wrap(vector::ShuffleOp::create(builder, forward, forward, mask));
+  }
+  if (width > 2 && laneStride(position) == 2 && !target.isCuda()) {
+    // Two vectors that share an element hold every lane, and nothing beyond.
+    Expr first = atLane(position, 0) + lanes(width);
+    auto mask = llvm::map_to_vector(llvm::seq(width), [&](int64_t lane) {
+      return 2 * lane < width ? 2 * lane : 2 * lane + 1;
+    });
+    Val low = loadBits(buffer, first),
+        high = loadBits(buffer, first + width - 1);
+    return wrap(vector::ShuffleOp::create(builder, low, high, mask));
+  }
   if (width > 1 && laneStride(position) != 1) {
     Vals parts;
     for (int64_t lane : llvm::seq(width))

@@ -1,0 +1,107 @@
+"""The custom calls and chlo ops that JAX writes for ordinary code, other than for linear algebra."""
+
+import importlib
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+from jax import lax
+from scipy import special
+
+from .expanded import assert_near, check_program, normal, sample, text_of
+from .sandbox import as_arrays, compile_and_run
+
+X = normal((5, 300), np.float32)
+
+
+def test_approximate_top_k_is_exact(main_configuration, sandbox, tmp_path):
+    text = text_of(lambda x: (lax.approx_max_k(x, 4), lax.approx_min_k(x, 2, 0)), [X])
+    truths = [-np.sort(-X)[:, :4], np.argsort(-X)[:, :4], np.sort(X, 0)[:2], np.argsort(X, 0)[:2]]
+    check_program(text, [X], truths, main_configuration, sandbox, tmp_path, roundings=0)
+
+
+def test_mhlo_calls(main_configuration, sandbox, tmp_path):
+    text = """func.func @main(%x: tensor<5x300xf32>) -> (tensor<5x3xf32>, tensor<5x3xi32>, tensor<5x300xf32>) {
+      %top:2 = stablehlo.custom_call @mhlo.topk(%x) {mhlo.attributes = {k = 3 : i64, largest = true}, mhlo.version = 1}
+        : (tensor<5x300xf32>) -> (tensor<5x3xf32>, tensor<5x3xi32>)
+      %erf = stablehlo.custom_call @mhlo.erf(%x) {mhlo.attributes = {}} : (tensor<5x300xf32>) -> tensor<5x300xf32>
+      %tan = stablehlo.custom_call @mhlo.tan(%erf) : (tensor<5x300xf32>) -> tensor<5x300xf32>
+      return %top#0, %top#1, %tan : tensor<5x3xf32>, tensor<5x3xi32>, tensor<5x300xf32>
+    }"""
+    truths = [-np.sort(-X)[:, :3], np.argsort(-X)[:, :3], np.tan(special.erf(X.astype(float)))]
+    check_program(text, [X], truths, main_configuration, sandbox, tmp_path)
+
+
+@pytest.mark.parametrize("k", sample(["3", "n - 1"], "3"))
+def test_top_k_of_any_length(k, main_configuration, sandbox):
+    shape = jax.export.symbolic_shape("b, n", constraints=["n >= 3"])
+
+    def largest(x):
+        count = 3 if k == "3" else x.shape[1] - 1
+        return *lax.top_k(x, count), lax.approx_max_k(x, count)[0]
+
+    text = jax.export.export(jax.jit(largest))(jax.ShapeDtypeStruct(shape, np.float32)).mlir_module()
+    values, places, again = sandbox.call(compile_and_run, text, main_configuration.options, {}, [X])
+    np.testing.assert_array_equal(places, np.argsort(-X)[:, : 3 if k == "3" else -1])
+    np.testing.assert_array_equal([values, again], 2 * [np.take_along_axis(X, places, 1)])
+
+
+def test_block_scaled_dot(main_configuration, sandbox, tmp_path):
+    a, b = (normal((2, rows, 64), np.float32, rows).astype(ml_dtypes.float8_e4m3fn) for rows in (3, 5))
+    scales = [np.exp2(normal((2, rows, 2), float).round()).astype(ml_dtypes.float8_e8m0fnu) for rows in (3, 5)]
+    lhs, rhs = (x.astype(float) * scale.astype(float).repeat(32, -1) for x, scale in zip((a, b), scales))
+    text = text_of(jax.nn.scaled_matmul, [a, b, *scales], "cuda")
+    check_program(text, [a, b, *scales], [lhs @ rhs.mT], main_configuration, sandbox, tmp_path)
+
+
+def test_an_empty_buffer_can_be_filled(main_configuration, sandbox, tmp_path):
+    text = text_of(lambda x: lax.empty((2, 5, 300), jnp.float32).at[0].set(x).at[1].set(-x), [X], "cuda")
+    assert "AllocateBuffer" in text
+    check_program(text, [X], [np.stack([X, -X])], main_configuration, sandbox, tmp_path, roundings=0)
+
+
+def exported_by_older_jax(name):
+    """JAX keeps modules that it once exported, with their inputs and results, in nested dictionaries."""
+    module = importlib.import_module(f"jax._src.internal_test_util.export_back_compat_test_data.{name}")
+    pending = [value for key, value in vars(module).items() if key.startswith("data")]
+    while pending:
+        entry = pending.pop()
+        if "expected_outputs" in entry:
+            yield entry
+        else:
+            pending.extend(entry.values())
+
+
+OLDER = [
+    "cpu_cholesky_lapack_potrf",
+    "cpu_hessenberg_lapack_gehrd",
+    "cpu_lu_lapack_getrf",
+    "cpu_triangular_solve_blas_trsm",
+    "cpu_tridiagonal_solve_lapack_gtsv",
+    "cuda_cholesky_solver_potrf",
+    "cuda_lu_cusolver_getrf",
+    "cuda_lu_pivots_to_permutation",
+    "cuda_threefry2x32",
+    "cuda_tridiagonal_solve",
+    "stablehlo_dynamic_approx_top_k",
+    "stablehlo_dynamic_top_k",
+]
+
+
+@pytest.mark.parametrize("name", sample(OLDER, "cuda_threefry2x32", "stablehlo_dynamic_top_k"))
+def test_modules_of_older_jax(name, main_configuration, sandbox):
+    entries = list(exported_by_older_jax(name))
+    assert entries
+    for entry in entries:
+        inputs = [np.asarray(x) for x in entry["inputs"]]
+        results = sandbox.call(run_once, entry["mlir_module_serialized"], main_configuration.options, inputs)
+        for got, truth in zip(results, entry["expected_outputs"], strict=True):
+            assert_near(got, truth, roundings=4096)
+
+
+def run_once(module, options, inputs):
+    import ferrule
+
+    return as_arrays(ferrule.compile(module, **options)(*inputs))
