@@ -287,6 +287,14 @@ def test_operator(case, main_configuration):
     check(case, **main_configuration.options)
 
 
+def test_spelled_out_attention_is_recognised_though_there_may_be_no_keys():
+    query, key, value = real("n", 2, "s", 8), real("n", 2, 8, "p"), real("n", 2, "p", 8)
+    root = op("MatMul", op("Softmax", op("MatMul", query, key)), value)
+    assert "fused.attention " in ferrule.compile(build(18, root)[0], stop_after="graph")
+    check(Case(18, root))
+    check(Case(18, root, lambda q, k, v: 0 * q), [{"n": 1, "s": 3, "p": 0}])
+
+
 STILL = real(1, 4, 5, 5)
 REFUSED = [
     (op("Conv", STILL, weights(2, 3, 3, 3)), "the number of input channels must be 3; got 4"),

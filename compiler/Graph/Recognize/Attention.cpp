@@ -76,7 +76,7 @@ public:
     Expr rows = weights.batch.size * weights.free.size,
          keys = weights.depth.size;
     std::optional<Operand> byRow = Operand::of(softmax.view, rows, keys);
-    if (!byRow || byRow->rest != Digits{{keys, 1}} || keys.bounds().min < 1 ||
+    if (!byRow || byRow->rest != Digits{{keys, 1}} || keys == 0 ||
         shapeOf(softmax.op.getInput()).back() != keys)
       return {};
     std::optional<Scores> scores = matchScores(softmax[0]);
@@ -296,6 +296,13 @@ private:
         g.getBuilder(), g.getLoc(), tensorOf(shape, element), query, key, value,
         bias, mask, APFloat(scores.scale),
         APFloat(mask ? scores.maskedScore : -HUGE_VAL), causal);
+    // With no keys a sum of values is zero, where the fused op divides by zero.
+    if (keys.bounds().min < 1 && (keys - shape[1]).bounds().min < 0) {
+      Value hasKeys = g.convert(g.size(keys, g.getBuilder().getI64Type()),
+                                g.getBuilder().getI1Type());
+      result = g.select(g.broadcast(hasKeys, shape, {}), result,
+                        g.splatLike(result, 0));
+    }
     return arrangeResult(g, result);
   }
 

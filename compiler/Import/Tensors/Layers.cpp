@@ -190,6 +190,8 @@ Tensor Attention::result() const {
       biases, masks, builder.getF64FloatAttr(*a.scale),
       builder.getF64FloatAttr(minusInfinity),
       causal ? builder.getUnitAttr() : UnitAttr()));
+  if (!g.isAtMost(1, scores[3]) && !g.isAtMost(scores[2], scores[3]))
+    y = where(g.scalar(scores[3], g.i64()) > 0, y, 0);
   Tensor sees = seesAnyKey(a);
   return sees ? where(swapHeads(sees), y, 0) : y;
 }
