@@ -124,6 +124,8 @@ def microsoft():
         {"bits": 2, "block": 64},
     ):
         yield Case(18, n_bits(("n", "s"), 576, 72, **options))
+    shared = n_bits(("s",), 64, 64)
+    yield Case(18, op(shared.name, shared, *shared.operands[1:], **shared.attributes))
     yield Case(18, n_bits((1,), 256, 64, block=128))
     yield Case(18, n_bits(("s",), 100, 9, zero="packed"))
     yield Case(
@@ -183,6 +185,7 @@ WEIGHT = op("DequantizeLinear", weight(I8, 256, 128), scales(128), axis=1)
 NARROW = {
     "integers": op("MatMulInteger", bytes_of(U8, "s", 256), weight(U8, 256, 128), U8(5), U8(9)),
     "qdq": op("MatMul", op("DequantizeLinear", *quantized(U8, "s", 256)), WEIGHT),
+    "embedding": op("MatMul", op("Gather", WEIGHT, whole("s", high=256)), real(128, 9)),
     "weight-only": op("MatMul", real("s", 256), WEIGHT),
     "four-bits": n_bits(("s",), 256, 128),
 }

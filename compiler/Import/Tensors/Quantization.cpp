@@ -270,4 +270,16 @@ Tensor convolveAny(Tensor x, Tensor filter, const Window &window,
       .to(x.element());
 }
 
+Tensor takeFromAny(Tensor x, Tensor indices, int64_t axis) {
+  std::optional<Quantized> q = Quantized::behind(x);
+  if (!q)
+    return take(x, indices, axis);
+  for (Tensor *part : {&q->values, &q->scale, &q->zero})
+    if (*part)
+      *part = part->count() == 1 && part != &q->values
+                  ? reshape(*part, {})
+                  : take(broadcastTo(*part, x.shape()), indices, axis);
+  return q->dequantize(x.element());
+}
+
 } // namespace ferrule::tensors

@@ -46,5 +46,7 @@ Tensor multiplyMatrices(Tensor a, Tensor b, bool transposeA = false,
                         bool transposeB = false);
 Tensor convolveAny(Tensor x, Tensor filter, const Window &window,
                    int64_t groups);
+/// `take`, which dequantises only what it takes.
+Tensor takeFromAny(Tensor x, Tensor indices, int64_t axis);
 
 } // namespace ferrule::tensors

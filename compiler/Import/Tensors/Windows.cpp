@@ -36,20 +36,31 @@ Attribute takePadding(Tensor &x, const Operand &padding, const Window &window,
       ArrayRef(pairs));
 }
 
-/// Splits `axis` into [size / inner, inner].
-Tensor split(Tensor x, int64_t axis, const Expr &inner) {
-  Shape shape = x.shape();
-  shape[axis] = shape[axis] / inner;
-  shape.insert(shape.begin() + axis + 1, inner);
-  return reshape(x, shape);
-}
-
-/// Joins `axis` and the one after it.
-Tensor join(Tensor x, int64_t axis) {
-  Shape shape = x.shape();
-  shape[axis] = shape[axis] * shape[axis + 1];
-  shape.erase(shape.begin() + axis + 1);
-  return reshape(x, shape);
+/// With `steps - 1` zeros between the elements of `x` along each spatial axis.
+Tensor convolveSpread(Tensor x, Tensor filter, const Window &window,
+                      const Axes &steps, int64_t groups, Type result) {
+  TensorBuilder &g = x.builder();
+  OpBuilder &builder = g.getBuilder();
+  if (x.element() != filter.element())
+    g.fail("the filter must be of the input's type, " + spell(x.element()) +
+           ", but is " + spell(filter.element()));
+  Shape input = x.shape();
+  input[1] = filter.size(1) * groups;
+  g.requireEqual(x.size(1), input[1], "the number of input channels");
+  x = g.conform(x, input, "the input");
+  Attribute padding = takePadding(x, 0, window, 0);
+  Axes space = spatialAxes(window);
+  auto numbers = ConvDimensionNumbersAttr::get(builder.getContext(), 0, 1,
+                                               space, 1, 0, space, 0, 1, space);
+  return g.wrap(g.create<ConvolutionOp>(
+      result, {x.value(), filter.value()},
+      {{"dimension_numbers", numbers},
+       {"window_strides", builder.getDenseI64ArrayAttr(window.strides)},
+       {"padding", padding},
+       {"lhs_dilation", builder.getDenseI64ArrayAttr(steps)},
+       {"rhs_dilation", builder.getDenseI64ArrayAttr(window.dilations)},
+       {"feature_group_count", builder.getI64IntegerAttr(groups)},
+       {"batch_group_count", builder.getI64IntegerAttr(1)}}));
 }
 
 } // namespace
@@ -80,99 +91,50 @@ Tensor padSpace(Tensor x, const Operand &padding, const Window &window) {
 Tensor convolve(Tensor x, Tensor filter, const Window &window, int64_t groups,
                 Type element) {
   TensorBuilder &g = x.builder();
-  OpBuilder &builder = g.getBuilder();
-  if (x.element() != filter.element())
-    g.fail("the filter must be of the input's type, " + spell(x.element()) +
-           ", but is " + spell(filter.element()));
-  Shape input = x.shape();
-  input[1] = filter.size(1) * groups;
-  g.requireEqual(x.size(1), input[1], "the number of input channels");
   g.requireEqual(filter.size(0) % groups, 0,
                  "the number of filters modulo the number of groups");
-  x = g.conform(x, input, "the input");
-  Shape shape = window.slide(g, input);
+  Shape shape = window.slide(g, x.shape());
   shape[1] = filter.size(0);
-
-  Attribute padding = takePadding(x, 0, window, 0);
-  Axes space = spatialAxes(window);
-  auto numbers = ConvDimensionNumbersAttr::get(builder.getContext(), 0, 1,
-                                               space, 1, 0, space, 0, 1, space);
-  return g.wrap(g.create<ConvolutionOp>(
-      tensorOf(shape, element ? element : x.element()),
-      {x.value(), filter.value()},
-      {{"dimension_numbers", numbers},
-       {"window_strides", builder.getDenseI64ArrayAttr(window.strides)},
-       {"padding", padding},
-       {"rhs_dilation", builder.getDenseI64ArrayAttr(window.dilations)},
-       {"feature_group_count", builder.getI64IntegerAttr(groups)},
-       {"batch_group_count", builder.getI64IntegerAttr(1)}}));
+  return convolveSpread(x, filter, window, Axes(window.rank(), 1), groups,
+                        tensorOf(shape, element ? element : x.element()));
 }
 
-/// Output `stride * i + phase` sees only the taps that equal `phase` modulo the
-/// stride. So each phase is an ordinary convolution, and all of them are one
-/// with more filters. Unlike a convolution over a dilated input, it multiplies
-/// no zeros.
 Tensor convolveTransposed(Tensor x, Tensor filter, const Window &window,
                           int64_t groups) {
   TensorBuilder &g = x.builder();
-  g.requireEqual(x.size(1), filter.size(0), "the number of input channels");
   g.requireEqual(filter.size(0) % groups, 0,
                  "the number of input channels modulo the number of groups");
+  // Padding that depends on sizes is cut from the result afterwards.
+  Window spread = window, rest = window;
+  spread.strides.assign(window.rank(), 1);
+  Shape shape = {x.size(0), filter.size(1) * groups};
+  for (int64_t d : axesUpTo(window.rank())) {
+    Expr size = x.size(firstSpatial + d);
+    g.requireAtLeast(size, 1, "the size of axis " + Twine(firstSpatial + d));
+    size = (size - 1) * window.strides[d] + window.extent(d);
+    g.requireAtLeast(size, window.low[d] + window.high[d],
+                     "the size of a result before its padding is cut");
+    bool isFixed = window.low[d].isConstant() && window.high[d].isConstant();
+    Expr low = isFixed ? window.low[d] : 0, high = isFixed ? window.high[d] : 0;
+    spread.low[d] = window.extent(d) - 1 - low;
+    spread.high[d] = window.extent(d) - 1 - high;
+    rest.low[d] = low - window.low[d];
+    rest.high[d] = high - window.high[d];
+    shape.push_back(size - low - high);
+  }
   if (g.hasFailed())
     return x;
 
-  int64_t rank = window.rank();
-  Window ordinary = {{}, Axes(rank, 1), Axes(rank, 1), {}, {}}, crop = window;
-  Shape whole = filter.shape();
-  Axes gaps(filter.rank(), 0);
-  for (int64_t d : axesUpTo(rank)) {
-    int64_t stride = window.strides[d], extent = window.extent(d);
-    int64_t taps = llvm::divideCeilSigned(extent, stride);
-    whole[firstSpatial + d] = taps * stride;
-    gaps[firstSpatial + d] = window.dilations[d] - 1;
-    ordinary.sizes.push_back(taps);
-    ordinary.low.push_back(taps - 1);
-    ordinary.high.push_back(taps - 1);
-    crop.low[d] = window.low[d] * -1;
-    crop.high[d] = extent - taps * stride - window.high[d];
-    g.requireAtLeast((x.size(firstSpatial + d) - 1) * stride + extent,
-                     window.low[d] + window.high[d],
-                     "the size of a result before its padding is cut");
-  }
-
-  // To [group, phases..., outputs, inputs, taps...], then a filter for each of
-  // the first three.
-  Tensor w = g.wrap(g.pad(filter, g.scalar(0, filter.element()),
-                          Axes(filter.rank(), 0), gaps, whole));
-  for (int64_t d : llvm::reverse(llvm::seq(rank)))
-    w = split(w, firstSpatial + d, window.strides[d]);
-  w = split(w, 0, filter.size(0) / groups);
-  Axes order = {0};
-  for (int64_t d : axesUpTo(rank))
-    order.push_back(4 + 2 * d);
-  order.append({2, 1});
-  for (int64_t d : axesUpTo(rank))
-    order.push_back(3 + 2 * d);
-  w = transpose(w, order);
-  Shape channels(ArrayRef<Expr>(w.shape()).take_front(rank + 2));
-  for (int64_t joined = 0; joined <= rank; ++joined)
-    w = join(w, 0);
-  Tensor y = convolve(x, reverse(w, spatialAxes(window)), ordinary, groups);
-
-  // Channels go last, as they lie after a convolution: for one group and one
-  // axis, the phases then join their axis without moving.
-  y = moveAxis(y, 1, rank + 1);
-  Shape parts = y.shape();
-  parts.pop_back();
-  parts.append(channels);
-  order = {0};
-  for (int64_t d : axesUpTo(rank))
-    order.append({1 + d, rank + 2 + d});
-  order.append({rank + 1, 2 * rank + 2});
-  y = transpose(reshape(y, parts), order);
-  for (int64_t axis : llvm::seq<int64_t>(1, rank + 2))
-    y = join(y, axis);
-  return padSpace(moveAxis(y, rank + 1, 1), 0, crop);
+  // Within each group, inputs and outputs change places.
+  Shape grouped = filter.shape(), swapped = grouped;
+  swapped[0] = shape[1];
+  swapped[1] = grouped[0] = filter.size(0) / groups;
+  grouped.insert(grouped.begin(), groups);
+  filter = reshape(moveAxis(reshape(filter, grouped), 1, 2), swapped);
+  return padSpace(convolveSpread(x, reverse(filter, spatialAxes(window)),
+                                 spread, window.strides, groups,
+                                 tensorOf(shape, x.element())),
+                  0, rest);
 }
 
 Tensor reduceWindows(Tensor x, const Operand &initial, const Window &window,
