@@ -81,6 +81,9 @@ LogicalResult expandCall(Graph &g, stablehlo::CustomCallOp op);
 using WordPair = std::pair<Term, Term>;
 WordPair threefry(const WordPair &key, const WordPair &counter);
 
+void dropWholeWindows(stablehlo::ScatterOp op);
+void unrollShortProduct(stablehlo::DotGeneralOp op);
+
 /// Leaves no complex value in `function`.
 LogicalResult splitComplex(func::FuncOp function);
 

@@ -43,6 +43,8 @@ LogicalResult expandModule(ModuleOp module) {
   if (module.walk([](Operation *op) -> WalkResult { return expandOp(op); })
           .wasInterrupted())
     return failure();
+  module.walk(expand::dropWholeWindows);
+  module.walk(expand::unrollShortProduct);
   module.walk(makeRowMajor);
   for (auto function : module.getOps<func::FuncOp>())
     if (!function.isExternal() && failed(expand::splitComplex(function)))

@@ -77,6 +77,11 @@ PROGRAMS = {
     "views": lambda a, b: (jnp.concatenate([a.T[::-1], b.reshape(7, 5)]), jnp.pad(a, 1, constant_values=1 - 2j)),
     "constants": lambda a, b: (a + normal((5, 7), a.dtype, 5), b[0, 0] * normal((300,), a.dtype, 6)),
     "reductions": lambda a, b: (a.sum(0), a.prod(1), lax.reduce_window(b, 0j, lax.add, (2, 3), (1, 2), "SAME")),
+    "short-products": lambda a, b: (
+        a[:, :3] @ b[:, :3].T,
+        jnp.einsum("ibk,kbj->bji", a[:4, :4].reshape(4, 2, 2), b[:3, :4].reshape(2, 2, 3)),
+        jnp.tensordot(a[:3, :4].reshape(2, 3, 2), b[:2, :2], ((2, 0), (0, 1))),
+    ),
     "products": lambda a, b: (a @ b.T, lax.conv(a[None], b[:3, None, :2].repeat(5, 1), (2,), "SAME")),
     "indexing": lambda a, b: (
         a[abs(b[0]).astype(int)],
@@ -91,7 +96,7 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("dtype", BOTH)
-@pytest.mark.parametrize("name", sample(PROGRAMS, "unchanged", "reductions", "control"))
+@pytest.mark.parametrize("name", sample(PROGRAMS, "unchanged", "reductions", "control", "short-products"))
 def test_program(name, dtype, main_configuration, sandbox, tmp_path):
     function, operands = PROGRAMS[name], [normal((5, 7), dtype, seed) for seed in (1, 2)]
     text = text_of(function, operands)
