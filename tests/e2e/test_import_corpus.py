@@ -15,8 +15,8 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("path", PROGRAMS)
 def test_imports_and_round_trips(path, tmp_path):
-    if '"check.' in path.read_text():
-        pytest.skip("uses the ops of the interpreter's check dialect")
+    if "// -----" in path.read_text():
+        pytest.skip("holds several programs")
     imported = tmp_path / "imported.mlir"
     commands.succeed("ferrule-compile", path, "--stop-after=import", "-o", imported)
     again = commands.succeed("ferrule-compile", imported, "--start-after=import", "--stop-after=import")
