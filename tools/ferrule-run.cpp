@@ -6,6 +6,7 @@
 #include "runtime/format/Npy.h"
 
 #include <algorithm>
+#include <charconv>
 #include <chrono>
 #include <iomanip>
 #include <iostream>
@@ -24,10 +25,14 @@ Runs an executable that ferrule-compile wrote. '-' is standard input or output.
                      or none to print the results.
   --weights=FILE     A safetensors file with the weights.
   --entrypoint=NAME  The function to run (default: the only one, or main).
+  --gpu=N            The GPU to run on (default: 0, or under mpirun the
+                     process's rank on its machine).
   --inspect          Describe the executable, and run nothing.
   --benchmark        Time repeated calls. With no --input, the inputs are zeros.
   --help             Print this text.
   --version          Print the version.
+
+In the name of an input or an output, {rank} is the process's rank under mpirun.
 
 Exit status: 0, 1 for an error in the input or the run, 2 for wrong usage.
 )";
@@ -37,9 +42,38 @@ struct UsageError : std::runtime_error {
 };
 
 struct Options {
-  std::vector<std::string> executables, inputs, outputs, weights, entryPoints;
+  std::vector<std::string> executables, inputs, outputs, weights, entryPoints,
+      gpus;
   bool inspect = false, benchmark = false, help = false, version = false;
 };
+
+/// What Open MPI's launcher or MPICH's has said; "0" without either.
+std::string askLauncher(const char *inOpenMpi, const char *inMpich) {
+  for (const char *variable : {inOpenMpi, inMpich})
+    if (const char *value = std::getenv(variable))
+      return value;
+  return "0";
+}
+
+void substituteRank(std::vector<std::string> &paths) {
+  constexpr std::string_view mark = "{rank}";
+  for (std::string &path : paths)
+    if (size_t at = path.find(mark); at != std::string::npos)
+      path.replace(at, mark.size(),
+                   askLauncher("OMPI_COMM_WORLD_RANK", "PMI_RANK"));
+}
+
+int chooseGpu(const Options &options) {
+  std::string text =
+      options.gpus.empty()
+          ? askLauncher("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID")
+          : options.gpus.back();
+  int number = -1;
+  const char *end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, number).ptr != end || number < 0)
+    throw UsageError("--gpu needs a number; got '" + text + "'");
+  return number;
+}
 
 Options parseOptions(std::span<char *> words) {
   static constexpr std::pair<std::string_view, bool Options::*> switches[] = {
@@ -53,7 +87,8 @@ Options parseOptions(std::span<char *> words) {
       lists[] = {{"--input", &Options::inputs},
                  {"--output", &Options::outputs},
                  {"--weights", &Options::weights},
-                 {"--entrypoint", &Options::entryPoints}};
+                 {"--entrypoint", &Options::entryPoints},
+                 {"--gpu", &Options::gpus}};
   auto nameOf = [](const auto &row) { return row.first; };
 
   Options options;
@@ -86,6 +121,8 @@ Options parseOptions(std::span<char *> words) {
     throw UsageError("--entrypoint can be given only once");
   if (options.inspect && options.benchmark)
     throw UsageError("--inspect and --benchmark exclude each other");
+  substituteRank(options.inputs);
+  substituteRank(options.outputs);
   return options;
 }
 
@@ -209,6 +246,7 @@ template <typename Call> void benchmark(Call call) {
 
 void run(FerruleModel *model, const Options &options) {
   const FerruleModelInfo &info = *ferrule_inspect(model);
+  int gpu = chooseGpu(options);
   size_t index = 0;
   check(ferrule_find_entry(
       model,
@@ -217,7 +255,7 @@ void run(FerruleModel *model, const Options &options) {
   const FerruleEntryInfo &entry = info.entries[index];
   for (const std::string &path : options.weights)
     check(ferrule_bind_safetensors(model, path.c_str()));
-  check(ferrule_initialize(model, 0));
+  check(ferrule_initialize(model, gpu));
   if (!options.outputs.empty() && options.outputs.size() != entry.output_count)
     throw std::runtime_error("'" + std::string(entry.name) + "' needs " +
                              std::to_string(entry.output_count) +
@@ -227,7 +265,7 @@ void run(FerruleModel *model, const Options &options) {
   bool useZeros = options.benchmark && options.inputs.empty();
   Tensors inputs(useZeros ? entry.input_count : options.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i].device.kind = info.device;
+    inputs[i].device = {info.device, gpu};
     if (useZeros)
       makeZeros(entry.inputs[i], inputs[i]);
     else

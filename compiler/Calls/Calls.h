@@ -12,6 +12,10 @@ namespace ferrule {
 /// On a custom call: the compiler wrote it, so the user need not declare it.
 inline constexpr llvm::StringLiteral builtinAttrName = "ferrule.builtin";
 
+/// On a custom call: it gives the same results for as long as a model is
+/// loaded, so it may run at load.
+inline constexpr llvm::StringLiteral invariantAttrName = "ferrule.invariant";
+
 /// A result, and the operand whose memory it starts as. The operand is copied
 /// if it is needed later.
 using Alias = std::pair<unsigned, unsigned>;

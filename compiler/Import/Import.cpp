@@ -18,9 +18,11 @@ namespace importer {
 
 void buildImportPipeline(OpPassManager &passes, const ImportOptions &options) {
   using namespace importer;
+  passes.addPass(createInlineManualComputationsPass());
   passes.addPass(createDropShardingPass());
   passes.addPass(createFlattenTuplesPass());
   passes.addPass(createLowerChecksPass());
+  passes.addPass(createLowerCollectivesPass());
   passes.addPass(createLowerTokensPass());
   passes.addPass(createSelectEntryPointPass({options.entrypoint}));
   passes.addPass(createBindWeightsPass(options.weights));

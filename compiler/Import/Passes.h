@@ -14,7 +14,7 @@ namespace ferrule::importer {
 /// Replaces the requested arguments of the entry point by `ferrule.weight` ops.
 std::unique_ptr<Pass> createBindWeightsPass(ArrayRef<WeightRequest> weights);
 
-/// Adds as much of Shardy's `sdy` dialect as it takes to read and drop it.
+/// Adds as much of Shardy's `sdy` dialect as it takes to read JAX's modules.
 void registerShardingDialect(DialectRegistry &registry);
 /// Enough of StableHLO's `check` dialect to read self-checking programs.
 void registerCheckDialect(DialectRegistry &registry);

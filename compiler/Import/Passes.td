@@ -7,6 +7,10 @@ class ImportPass<string name> : Pass<"import-" # name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::ferrule::stablehlo::StablehloDialect"];
 }
 
+def InlineManualComputationsPass : ImportPass<"inline-manual-computations"> {
+  let summary = "Has each process run its own part of a shard_map";
+}
+
 def DropShardingPass : ImportPass<"drop-sharding"> {
   let summary = "Removes the annotations that spread a program over devices";
 }
@@ -17,6 +21,10 @@ def FlattenTuplesPass : ImportPass<"flatten-tuples"> {
 
 def LowerChecksPass : ImportPass<"lower-checks"> {
   let summary = "Turns a self-checking program's comparisons into calls";
+}
+
+def LowerCollectivesPass : ImportPass<"lower-collectives"> {
+  let summary = "Turns what passes between processes into calls";
 }
 
 def LowerTokensPass : ImportPass<"lower-tokens"> {

@@ -54,8 +54,8 @@ size_t endOfString(StringRef text, size_t start) {
   return std::min(end, text.size());
 }
 
-/// Respells boolean literals and bounds in place. Returns the first bracket
-/// that is nested too deeply, or null.
+/// Respells boolean literals, bounds and mesh groups in place. Returns the
+/// first bracket that is nested too deeply, or null.
 const char *prepare(MutableArrayRef<char> buffer) {
   StringRef text(buffer.data(), buffer.size());
   int depth = 0;
@@ -67,6 +67,9 @@ const char *prepare(MutableArrayRef<char> buffer) {
       ++at;
     } else if (rest.starts_with(importer::planBoundsSpelling)) {
       llvm::copy(importer::planBoundsStandIn, &buffer[at]);
+    } else if (rest.starts_with("#stablehlo.replica_group_mesh_axes<")) {
+      // The dialect that knows the meshes turns these into numbers.
+      llvm::copy(StringRef("      #sdy"), &buffer[at]);
     } else if (rest.front() == '"') {
       size_t digits = at + 3;
       at = endOfString(text, at);

@@ -4,6 +4,7 @@
 
 #include "compiler/Plan/Fusion.h"
 
+#include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Ferrule/AtEachCall.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/Indexing.h"
@@ -120,10 +121,12 @@ private:
       return
           [&set](Value value) { return set.contains(value.getDefiningOp()); };
     };
-    bool isData = isa<WeightOp>(op) ||
+    bool isData = isa<WeightOp>(op) || op->hasAttr(invariantAttrName) ||
                   (isa<stablehlo::ConstantOp>(op) && belongsToHost(op));
-    if (isa<SizeOp, stablehlo::CustomCallOp, stablehlo::WhileOp, stablehlo::CaseOp, stablehlo::IfOp>(op) ||
-        runsAtEachCall(op) || !llvm::all_of(op->getOperands(), isIn(invariant)))
+    if (isa<SizeOp, stablehlo::WhileOp, stablehlo::CaseOp, stablehlo::IfOp>(
+            op) ||
+        (isa<stablehlo::CustomCallOp>(op) && !isData) || runsAtEachCall(op) ||
+        !llvm::all_of(op->getOperands(), isIn(invariant)))
       return;
     invariant.insert(op);
     if (isData || llvm::any_of(op->getOperands(), isIn(fromWeights)))

@@ -1,3 +1,4 @@
+#include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Ferrule/AtEachCall.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/Indexing.h"
@@ -20,8 +21,8 @@ bool isWorthHoisting(plan::SegmentOp segment) {
   bool isStatic = llvm::all_of(segment.getOperandTypes(), isStaticType);
   bool computes = segment.getNumOperands() > 0;
   for (Operation &op : segment.getBlock().without_terminator()) {
-    isStatic &=
-        !isa<SizeOp>(op) && !runsAtEachCall(&op) && llvm::all_of(op.getResultTypes(), isStaticType);
+    isStatic &= !isa<SizeOp>(op) && !runsAtEachCall(&op) &&
+                llvm::all_of(op.getResultTypes(), isStaticType);
     computes |= op.getNumOperands() > 0 && !isView(&op);
   }
   return isStatic && computes;
@@ -65,9 +66,10 @@ void hoistWeights(ModuleOp module) {
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
       auto segment = dyn_cast<plan::SegmentOp>(op);
       bool isCandidate =
-          segment
-              ? isWorthHoisting(segment)
-              : isa<WeightOp, stablehlo::ConstantOp, stablehlo::ReshapeOp>(op);
+          segment ? isWorthHoisting(segment)
+                  : isa<WeightOp, stablehlo::ConstantOp, stablehlo::ReshapeOp>(
+                        op) ||
+                        op->hasAttr(invariantAttrName);
       if (isCandidate && llvm::all_of(op->getOperands(), isAtLoad)) {
         builder.clone(*op, atLoad);
         hoisted.push_back(op);
@@ -85,7 +87,8 @@ void hoistWeights(ModuleOp module) {
   SmallVector<Value> prepared;
   for (Operation *op : llvm::reverse(hoisted)) {
     for (Value result : op->getResults()) {
-      if (!isa<plan::SegmentOp>(op) || result.use_empty())
+      if (!isa<plan::SegmentOp, stablehlo::CustomCallOp>(op) ||
+          result.use_empty())
         continue;
       OpBuilder here(op);
       result.replaceAllUsesWith(plan::PreparedOp::create(

@@ -7,6 +7,7 @@ std::optional<Handler> findBuiltinHandler(const CustomCallSpec &spec,
   static constexpr decltype(&findBuiltinHandler) families[] = {
       findCheck,
       findSolver,
+      findCollective,
   };
   for (auto find : families)
     if (std::optional<Handler> handler = find(spec, device))

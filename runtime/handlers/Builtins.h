@@ -12,5 +12,7 @@ std::optional<Handler> findCheck(const CustomCallSpec &spec,
                                  FerruleDevice device);
 std::optional<Handler> findSolver(const CustomCallSpec &spec,
                                   FerruleDevice device);
+std::optional<Handler> findCollective(const CustomCallSpec &spec,
+                                      FerruleDevice device);
 
 } // namespace ferrule::runtime

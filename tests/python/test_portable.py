@@ -152,7 +152,4 @@ def test_stablehlo_s_artifacts_import_as_their_text_does(path):
     functions = functions_of(artifact)
     # The files hold much the same functions, so each checks a different share.
     for name in sorted(functions)[ARTIFACTS.index(path) % 16 :: 16]:
-        if "replica_group_mesh_axes<" in functions[name]:
-            assert "given by a mesh" in outcome(artifact, name)
-        else:
-            assert outcome(artifact, name) == outcome(functions[name], name)
+        assert outcome(artifact, name) == outcome(functions[name], name)

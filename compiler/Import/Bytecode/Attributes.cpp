@@ -4,6 +4,7 @@
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Import/Bytecode/File.h"
+#include "compiler/Import/Distribution/Mesh.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -205,11 +206,56 @@ Attribute accuracy(Cursor &in) {
               : Attribute();
 }
 
-/// Our dialect has no meshes, so this is a placeholder that its op refuses.
+//===--- Meshes and shardings, in the form that Mesh.h gives --------------===//
+
+Attribute fields(Cursor &in, ArrayRef<Attribute> items) {
+  return in.ok() ? ArrayAttr::get(in.context(), items) : Attribute();
+}
+
+Attribute reference(Cursor &in) { return in.attribute(); }
+
+Attribute signedNumber(Cursor &in) {
+  return Builder(in.context()).getI64IntegerAttr(in.signedNumber());
+}
+
+Attribute numbers(Cursor &in) { return fields(in, in.list(signedNumber)); }
+
+Attribute optionalReference(Cursor &in) {
+  auto [index, isPresent] = in.flagged();
+  return isPresent ? in.file().attributeAt(index) : Attribute();
+}
+
+template <auto... Fields> Attribute structure(Cursor &in) {
+  return fields(in, {Fields(in)...});
+}
+
+template <bool IsVhlo> Attribute axis(Cursor &in) {
+  SmallVector<Attribute> items = {IsVhlo ? reference(in) : string(in)};
+  Attribute part = !IsVhlo       ? optionalReference(in)
+                   : in.number() ? reference(in)
+                                 : Attribute();
+  if (auto sizes = dyn_cast_if_present<ArrayAttr>(part))
+    llvm::append_range(items, sizes);
+  return fields(in, items);
+}
+
+Attribute vhloMesh(Cursor &in) {
+  Attribute axes = reference(in);
+  SmallVector<Attribute> ids;
+  if (auto given =
+          dyn_cast_if_present<DenseIntElementsAttr>(optionalReference(in));
+      given && given.size() <= importer::mostProcesses)
+    llvm::append_range(ids, given.getValues<Attribute>());
+  return fields(in, {axes, fields(in, ids)});
+}
+
+/// Without a mesh that has the axes, a placeholder that the op refuses.
 Attribute meshGroups(Cursor &in) {
-  in.number(); // The mesh.
-  in.number(); // Its axes.
-  return unit(in);
+  std::optional<importer::Mesh> mesh = importer::findMesh(reference(in));
+  auto axes = in.attribute<ArrayAttr>();
+  Attribute groups =
+      mesh && axes ? mesh->groupsAlong(axes.getValue()) : nullptr;
+  return groups ? groups : unit(in);
 }
 
 using Decoder = Attribute (*)(Cursor &);
@@ -235,17 +281,25 @@ constexpr Decoder vhloAttributes[] = {
     /*15*/ elements, enumeration<TransposeAttr, Transpose::ADJOINT, 1>, type,
            bounds,
            enumeration<ResultAccuracyModeAttr, ResultAccuracyMode::TOLERANCE>,
-    /*20*/ accuracy, nullptr, nullptr, meshGroups};
+    /*20*/ accuracy, structure<signedNumber, signedNumber>, axis<true>,
+           meshGroups, structure<reference, signedNumber>,
+    /*25*/ vhloMesh};
+
+// These read only as far as they need to.
+constexpr Decoder shardyAttributes[] = {
+    /* 0*/ array, structure<string, signedNumber>, structure<array, numbers>,
+           structure<signedNumber, signedNumber>, axis<false>,
+    /* 5*/ array, structure<reference, array>, array, unit, unit,
+    /*10*/ unit, unit, unit, unit, unit,
+    /*15*/ structure<reference, array>, array, structure<reference, array>};
 // clang-format on
 
 } // namespace
 
 Attribute decodeAttribute(StringRef dialect, Cursor &in) {
-  // Import drops a sharding, whatever it says.
-  if (dialect == "sdy")
-    return unit(in);
   auto table = llvm::StringSwitch<ArrayRef<Decoder>>(dialect)
                    .Case("builtin", builtinAttributes)
+                   .Case("sdy", shardyAttributes)
                    .Case("vhlo", vhloAttributes)
                    .Default({});
   uint64_t code = in.number();

@@ -245,7 +245,7 @@ Value File::resolve(std::vector<Entry<Value>> &table, uint64_t index) {
                                  : parseAttribute(text, context);
   --depth;
   require(bool(entry.value), "an attribute or a type is invalid");
-  // A sharding is never decoded.
+  // A sharding is decoded only in part.
   if (entry.dialect != "sdy")
     in.requireEnd();
   return in.ok() ? entry.value : Value();

@@ -2,6 +2,7 @@
 
 #include "compiler/Import/Bytecode/Bytecode.h"
 #include "compiler/Import/Bytecode/Vhlo.h"
+#include "compiler/Import/Distribution/Mesh.h"
 #include "compiler/Import/EntryPoint.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -202,6 +203,14 @@ private:
       PropertyReader reader(properties);
       in.require(succeeded(op->readProperties(reader, state)),
                  "'" + kind.name.getStringRef() + "' has invalid properties");
+    } else if (kind.name.getStringRef() == "sdy.manual_computation") {
+      for (StringRef name : {"in_shardings", "manual_axes", "out_shardings"})
+        if (Attribute value = properties.attribute())
+          state.addAttribute(name, value);
+    } else if (kind.name.getStringRef() == "sdy.mesh") {
+      Attribute mesh = properties.attribute();
+      if (auto name = properties.attribute<StringAttr>())
+        importer::declareMesh(name, mesh);
     } else if (!kind.name.isRegistered()) {
       return; // A sharding annotation, which import drops.
     }

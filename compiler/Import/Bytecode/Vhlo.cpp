@@ -333,7 +333,7 @@ void VhloOp::convert(NamedAttrList &attributes, File &file) const {
         refusalAttrName,
         StringAttr::get(
             file.context,
-            "has replica groups given by a mesh, which is not supported yet"));
+            "needs its replica groups to be axes of a declared mesh"));
   }
   if (llvm::is_contained(attributeNames, "channel_id"))
     converter.gatherChannel(isAmong(op, "recv send"));

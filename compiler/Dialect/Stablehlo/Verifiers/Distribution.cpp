@@ -37,6 +37,14 @@ static int64_t groupSize(DenseIntElementsAttr groups) {
   return groups.empty() ? unknown : groups.getType().getDimSize(1);
 }
 
+/// With a channel but no global ids, a group also spans every partition.
+template <typename Op> static int64_t globalGroupSize(Op op) {
+  ChannelHandleAttr channel = op.getChannelHandleAttr();
+  return channel && channel.getHandle() > 0 && !op.getUseGlobalDeviceIds()
+             ? unknown
+             : groupSize(op.getReplicaGroups());
+}
+
 /// That each result is its input after dimension `split`, if any, has been cut
 /// into `parts`, and as many have been joined along dimension `joined`, if any.
 static bool checkExchange(Operation *op, ValueRange inputs,
@@ -76,8 +84,7 @@ static LogicalResult verifyReducing(Op op, ValueRange inputs,
                  check.that(!inputs.empty(), "needs one or more inputs") &&
                  check.reducer("computation", op.getComputation(),
                                inputs.take_front(), elements) &&
-                 checkExchange(op, inputs, split, {},
-                               groupSize(op.getReplicaGroups()),
+                 checkExchange(op, inputs, split, {}, globalGroupSize(op),
                                elements.front()));
 }
 
@@ -90,7 +97,7 @@ template <typename Op> static ValueRange dataOf(Op op) {
 LogicalResult AllGatherOp::verify() {
   return success(checkGlobalGroups(*this) &&
                  checkExchange(*this, getInputs(), {}, getAllGatherDim(),
-                               groupSize(getReplicaGroups())));
+                               globalGroupSize(*this)));
 }
 
 LogicalResult AllReduceOp::verifyRegions() {
