@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t unknown = -1;
 
 std::string describe(const Symbol &symbol, int64_t times) {
-  bool bounded = symbol.max != Symbol().max;
+  // The compiler writes 2^62 for a size with no upper bound.
+  bool bounded = symbol.max < int64_t{1} << 62;
   std::string range = "?";
   if (symbol.min == symbol.max)
     return std::to_string(symbol.min * times);
