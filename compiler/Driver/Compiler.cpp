@@ -74,24 +74,10 @@ LogicalResult runPhase(const Phase &phase, ModuleOp module,
   return &phase == phases().begin() ? verify(module) : success();
 }
 
-LogicalResult runPhases(ModuleOp module, const Options &options,
-                        CompileResult &result) {
-  bool started = options.startAfter.empty();
-  if (started || options.target)
-    options.target.value_or(llvm::cantFail(Target::parse("cpu")))
-        .attachTo(module);
-  options.llvmOptions.attachTo(module);
-
-  for (const Phase &phase : phases()) {
-    if (started && failed(runPhase(phase, module, options)))
-      return failure();
-    started |= phase.name == options.startAfter;
-    if (started && phase.report &&
-        failed(phase.report(module, options, result)))
-      return failure();
-    if (phase.name == options.stopAfter)
-      break;
-  }
+LogicalResult lower(ModuleOp module, const Options &options,
+                    CompileResult &result) {
+  if (failed(runPhases(module, options, result)))
+    return failure();
   if (options.stopAfter.empty())
     return success();
   llvm::raw_string_ostream out(result.output);
@@ -134,7 +120,7 @@ CompileResult compileHere(StringRef source, StringRef sourceName,
   OwningOpRef<ModuleOp> module =
       readModule(source, sourceName, options.entrypoint, &context);
   if (!module ||
-      failed(options.emit.empty() ? runPhases(*module, options, result)
+      failed(options.emit.empty() ? lower(*module, options, result)
                                   : emitOnnx(*module, options, result)) ||
       failed(writeText(*module, options, result)))
     return {.status = Status::BadInput, .diagnostics = result.diagnostics};
@@ -146,6 +132,27 @@ CompileResult refuse(Status status, const std::string &message) {
 }
 
 } // namespace
+
+LogicalResult runPhases(ModuleOp module, const Options &options,
+                        CompileResult &result) {
+  bool started = options.startAfter.empty();
+  if (started || options.target)
+    options.target.value_or(llvm::cantFail(Target::parse("cpu")))
+        .attachTo(module);
+  options.llvmOptions.attachTo(module);
+
+  for (const Phase &phase : phases()) {
+    if (started && failed(runPhase(phase, module, options)))
+      return failure();
+    started |= phase.name == options.startAfter;
+    if (started && phase.report &&
+        failed(phase.report(module, options, result)))
+      return failure();
+    if (phase.name == options.stopAfter)
+      break;
+  }
+  return success();
+}
 
 CompileResult compile(std::string_view source, const std::string &sourceName,
                       Options options) {

@@ -19,4 +19,8 @@ struct Phase {
 /// In the order that they run.
 ArrayRef<Phase> phases();
 
+/// Runs those that the options ask for, and gathers what they report.
+LogicalResult runPhases(ModuleOp module, const Options &options,
+                        CompileResult &result);
+
 } // namespace ferrule
