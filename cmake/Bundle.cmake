@@ -52,14 +52,14 @@ function(ferrule_relink original folder)
 endfunction()
 
 # The rest finds its libraries by relative paths already.
-file(GLOB python_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/ferrule/*.py*
-     ${PROJECT_SOURCE_DIR}/python/ferrule/py.typed)
 add_custom_target(bundle
   COMMAND install -Ds -t ${bundle}/bin $<TARGET_FILE:ferrule-run>
   COMMAND install -Ds -t ${bundle}/lib $<TARGET_FILE:ferrule_runtime>
   COMMAND install -Ds -t ${bundle}/python/ferrule $<TARGET_FILE:_runtime>
-  COMMAND install -m 644 -t ${bundle}/python/ferrule ${python_files}
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/ferrule ${bundle}/python/ferrule
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/onnx_mlir ${bundle}/python
   VERBATIM)
 ferrule_relink(ferrule-compile bin)
 ferrule_relink(ferrule-opt bin)
+ferrule_relink(onnx-mlir bin)
 ferrule_relink(_compiler python/ferrule)

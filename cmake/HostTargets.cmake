@@ -4,7 +4,7 @@ set(runtime ${PROJECT_SOURCE_DIR}/runtime)
 
 # The cpp target comes with the runtime's sources.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${runtime} runtime/*.cpp runtime/*.h runtime/*.hpp)
-list(FILTER sources EXCLUDE REGEX "^(java|standalone)/|/Probe\\.")
+list(FILTER sources EXCLUDE REGEX "^(java|onnx_mlir|standalone)/|/OnnxMlir|/Probe\\.")
 list(TRANSFORM sources PREPEND ${runtime}/ OUTPUT_VARIABLE paths)
 set(standalone ${runtime}/standalone/CMakeLists.txt ${runtime}/standalone/WithoutCudnn.cpp)
 add_custom_command(OUTPUT ${share}/runtime/CMakeLists.txt DEPENDS ${paths} ${standalone}

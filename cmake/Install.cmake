@@ -20,6 +20,7 @@ if(FERRULE_BUILD_COMPILER)
   ferrule_install(FerruleCompiler Compiler lib)
   ferrule_install(ferrule-compile Compiler bin)
   ferrule_install(ferrule-opt Compiler bin)
+  ferrule_install(onnx-mlir Compiler bin)
   install(DIRECTORY compiler/include/ DESTINATION include COMPONENT Compiler)
   # The dialects, for other MLIR projects. They include each other by their paths in this repository.
   install(DIRECTORY compiler/Dialect compiler/Support ${PROJECT_BINARY_DIR}/compiler/Dialect
@@ -30,7 +31,7 @@ endif()
 if(TARGET _runtime)
   ferrule_install(_runtime Python python/ferrule)
   ferrule_install(_compiler Python python/ferrule)
-  install(DIRECTORY python/ferrule DESTINATION python COMPONENT Python PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY python/ferrule python/onnx_mlir/ DESTINATION python COMPONENT Python PATTERN __pycache__ EXCLUDE)
 endif()
 
 configure_package_config_file(cmake/FerruleConfig.cmake.in cmake/FerruleConfig.cmake

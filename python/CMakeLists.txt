@@ -25,6 +25,12 @@ foreach(name ${sources})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ferrule/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 
+# ONNX-MLIR's modules have names of their own, so they lie beside the package.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/onnx_mlir onnx_mlir/*.py)
+foreach(name ${sources})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/onnx_mlir/${name} ${package}/../${name} SYMBOLIC)
+endforeach()
+
 function(ferrule_extension name)
   # A domain of its own keeps nanobind's state apart from jaxlib's.
   nanobind_add_module(${name} NB_DOMAIN ferrule NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
@@ -39,6 +45,6 @@ ferrule_extension(_runtime bindings/Arguments.cpp bindings/Handlers.cpp bindings
 target_link_libraries(_runtime PRIVATE ferrule_runtime FerruleFormat Python::NumPy)
 
 if(FERRULE_BUILD_COMPILER)
-  ferrule_extension(_compiler bindings/Compiler.cpp)
+  ferrule_extension(_compiler bindings/Compiler.cpp bindings/OnnxMlir.cpp)
   target_link_libraries(_compiler PRIVATE FerruleCompiler)
 endif()

@@ -26,7 +26,7 @@ endif()
 
 # The library that applications link. It exports the C API alone, and is never unloaded because its
 # workers outlive any model.
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp onnx_mlir/*.cpp)
 add_library(ferrule_runtime SHARED ${sources})
 target_include_directories(ferrule_runtime PUBLIC include)
 target_link_libraries(ferrule_runtime PRIVATE FerruleRuntimeCore)

@@ -2,7 +2,7 @@ add_executable(ferrule-run ferrule-run.cpp)
 target_link_libraries(ferrule-run PRIVATE ferrule_runtime FerruleFormat FerruleRuntimeOptions)
 
 if(FERRULE_BUILD_COMPILER)
-  foreach(command ferrule-compile ferrule-opt)
+  foreach(command ferrule-compile ferrule-opt onnx-mlir)
     add_executable(${command} ${command}.cpp)
     target_link_libraries(${command} PRIVATE FerruleCompiler)
   endforeach()

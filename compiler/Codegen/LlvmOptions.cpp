@@ -81,8 +81,13 @@ llvm::Error setLlvmFlags(ArrayRef<std::string> flags) {
     return llvm::Error::success();
   codegenFlags.emplace();
   SmallVector<const char *> words = {"LLVM"};
-  for (const std::string &flag : flags)
+  for (const std::string &flag : flags) {
+    StringRef name = StringRef(flag).ltrim('-');
+    if (name == "h" || name.starts_with("help") || name == "version")
+      return llvm::createStringError("LLVM's flag '" + flag +
+                                     "' would end the compile unfinished");
     words.push_back(flag.c_str());
+  }
   std::string problem;
   llvm::raw_string_ostream out(problem);
   if (llvm::cl::ParseCommandLineOptions(words.size(), words.data(), "", &out))

@@ -1,6 +1,7 @@
 // The extension `ferrule._compiler`. python/ferrule/_compiler.pyi describes it.
 
 #include "compiler/Driver/Compiler.h"
+#include "python/bindings/OnnxMlir.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
@@ -46,4 +47,7 @@ nb::tuple compile(const nb::bytes &source, const std::string &sourceName,
 
 } // namespace
 
-NB_MODULE(_compiler, module) { module.def("compile", compile); }
+NB_MODULE(_compiler, module) {
+  module.def("compile", compile);
+  ferrule::python::bindOnnxMlir(module);
+}

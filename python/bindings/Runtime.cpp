@@ -64,6 +64,17 @@ public:
                              &entryIndex));
   }
 
+  /// `load` is the address of a function of `library` that gives a new model.
+  Executable(uintptr_t load, const nb::object &library) : source(library) {
+    FerruleModel *loaded = nullptr;
+    check(withoutGil([&] {
+      return reinterpret_cast<FerruleStatus (*)(FerruleModel **)>(load)(
+          &loaded);
+    }));
+    model.reset(loaded);
+    check(ferrule_find_entry(loaded, nullptr, &entryIndex));
+  }
+
   nb::list inputNames() const {
     nb::list names;
     for (const auto &input : std::span(entry().inputs, entry().input_count))
@@ -235,7 +246,7 @@ private:
   }
 
   // The model refers to these, so it is destroyed first.
-  nb::bytes source;
+  nb::object source;
   Arguments weights{0, Lifetime::Lasting};
   std::vector<size_t> weightIndices;
   std::vector<nb::object> handlers;
@@ -306,6 +317,7 @@ NB_MODULE(_runtime, module) {
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<nb::bytes, bool, std::string>(), "source"_a, "is_path"_a,
            "entrypoint"_a = "")
+      .def(nb::init<uintptr_t, nb::object>(), "load"_a, "library"_a)
       .def_prop_ro("input_names", &Executable::inputNames)
       .def_prop_ro("output_names", &Executable::outputNames)
       .def_prop_ro("output_count", &Executable::outputCount)

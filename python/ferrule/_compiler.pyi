@@ -5,3 +5,9 @@ def compile(
 
     A weight is its key, type and shape, and its contiguous bytes if the output is to store them.
     """
+
+def read_onnx_mlir_flags(words: list[bytes], /) -> tuple[bytes, list[tuple[str, bytes]], bytes]:
+    """Gives what is wrong with the flags of `onnx-mlir`, each one's name and value, and the output file."""
+
+def compile_onnx_mlir(words: list[bytes], model: bytes | None, /) -> tuple[int, bytes, bytes]:
+    """Gives ONNX-MLIR's code, the diagnostics, and what -v prints. `model` stands for the input file."""

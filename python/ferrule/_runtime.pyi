@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -31,7 +31,12 @@ class DeviceArray:
 class Executable:
     """A loaded executable, and one of its entry points. Paths are bytes, from `os.fsencode`."""
 
+    @overload
     def __init__(self, source: bytes, is_path: bool, entrypoint: str = "") -> None: ...
+    @overload
+    def __init__(self, load: int, library: object) -> None:
+        """`load` is the address of a function of `library` that gives a new model."""
+
     @property
     def input_names(self) -> list[str]: ...
     @property

@@ -21,6 +21,9 @@ struct HostOptions {
   std::string name;
   /// Absent for the target's default.
   std::optional<Placement> artifacts, weights;
+  /// If present, a linked model has ONNX-MLIR's interface, with this tag, and
+  /// no header of its own.
+  std::optional<std::string> onnxMlirTag;
 };
 
 /// The values of the weights that have any, by name.

@@ -1,6 +1,7 @@
 #include "compiler/Host/Targets/Interface.h"
 
 #include "compiler/Dialect/Host/HostOps.h"
+#include "compiler/Host/Targets/OnnxMlir.h"
 #include "ferrule/linked.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -263,6 +264,11 @@ extern "C" {{
                  deployment.target.architecture, declarations);
 }
 
+void Interface::offerHeader() const {
+  if (!deployment.options.onnxMlirTag)
+    deployment.offerFile(deployment.stem + ".h", deployment.keep(header()));
+}
+
 OwningOpRef<ModuleOp> Interface::lower(bool holdsData) const {
   OwningOpRef<ModuleOp> module = ModuleOp::create(deployment.module.getLoc());
   Lowering lowering(*module);
@@ -293,6 +299,8 @@ OwningOpRef<ModuleOp> Interface::lower(bool holdsData) const {
                          std::ssize(functions), linkedSymbol + ".functions"});
   for (const Export &function : exports)
     lowering.define(function, linkedSymbol);
+  if (deployment.options.onnxMlirTag)
+    addOnnxMlirExports(*module, linkedSymbol, *deployment.options.onnxMlirTag);
   return module;
 }
 

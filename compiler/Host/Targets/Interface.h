@@ -40,6 +40,8 @@ public:
   explicit Interface(Deployment &deployment);
 
   std::string header() const;
+  /// Adds it to the files, unless the model has ONNX-MLIR's interface.
+  void offerHeader() const;
   /// The exports in the LLVM dialect. Unless the module `holdsData`, another
   /// object must define it.
   OwningOpRef<ModuleOp> lower(bool holdsData) const;

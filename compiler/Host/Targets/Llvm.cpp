@@ -80,8 +80,7 @@ LogicalResult emitLlvm(Deployment &deployment) {
   else if (failed(printAsMlir(std::move(module), deployment.module.getContext(),
                               out)))
     return failure();
-  deployment.offerFile(deployment.stem + ".h",
-                       deployment.keep(interface.header()));
+  interface.offerHeader();
   deployment.setOutput({deployment.keep(std::move(bytes))});
   return success();
 }

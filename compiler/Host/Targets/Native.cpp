@@ -161,8 +161,7 @@ LogicalResult emitObject(Deployment &deployment) {
       deployment.link(*objects, {"--relocatable"});
   if (failed(object))
     return failure();
-  deployment.offerFile(deployment.stem + ".h",
-                       deployment.keep(interface.header()));
+  interface.offerHeader();
   deployment.setOutput({*object});
   return success();
 }
@@ -176,8 +175,7 @@ LogicalResult emitLibrary(Deployment &deployment) {
                                 : llvm::sys::path::filename(output));
   if (failed(library))
     return failure();
-  deployment.offerFile(deployment.stem + ".h",
-                       deployment.keep(interface.header()));
+  interface.offerHeader();
   deployment.setOutput({*library});
   if (!deployment.isNative())
     return success();
