@@ -30,7 +30,7 @@ Status write(const std::string &path, std::string_view bytes) {
 std::string helpText() {
   std::string text;
   llvm::raw_string_ostream out(text);
-  out << usage << "\n\nCompiles StableHLO text or bytecode to an executable. "
+  out << usage << "\n\nCompiles StableHLO or an ONNX model to an executable. "
       << "A MODEL of - is standard input.\n\n";
   Options::describeFlags(out);
   out << "The exit status is 1 for an error in the input, and 2 for wrong "

@@ -184,6 +184,7 @@ CompileResult compile(const CompileRequest &request) {
                   "only ferrule-compile takes --help, "
                   "--version, --llvm-flag and the name of a file");
   options->weights = request.weights;
+  options->borrowsWeights = request.borrowsWeights;
   return compile(request.source, request.sourceName, std::move(*options));
 }
 

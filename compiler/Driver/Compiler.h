@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,13 @@ struct WeightRequest {
   std::optional<std::string_view> data;
 };
 
+/// The weights whose values a model holds itself.
+struct OwnWeights {
+  std::vector<WeightRequest> weights;
+  /// Keeps their data, except for what lies in the source.
+  std::shared_ptr<const void> owner;
+};
+
 struct CompileRequest {
   /// The model's bytes, and what diagnostics call it.
   std::string_view source;
@@ -29,6 +37,9 @@ struct CompileRequest {
   std::vector<std::string> flags;
   /// Weights besides those that `--weights` names.
   std::vector<WeightRequest> weights;
+  /// Whether an executable that is returned leaves out the model's own weights,
+  /// for the caller to bind from where they lie.
+  bool borrowsWeights = false;
 };
 
 struct CompileResult {
@@ -43,6 +54,8 @@ struct CompileResult {
   std::string explanation;
   /// Errors and warnings, one on each line.
   std::string diagnostics;
+  /// After `borrowsWeights`.
+  OwnWeights borrowed;
 };
 
 /// Threads may call this at the same time.

@@ -19,6 +19,7 @@ struct Options {
   std::string entrypoint;
   std::string weightsFile;
   std::vector<WeightRequest> weights;
+  bool borrowsWeights = false;
   /// The backends that the planner may use.
   std::vector<std::string> backends = {"library", "generator"};
   /// The custom calls for which the user has handlers.

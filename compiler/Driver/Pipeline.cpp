@@ -8,6 +8,7 @@
 #include "compiler/Host/Passes.h"
 #include "compiler/Import/Import.h"
 #include "compiler/Import/Onnx/Onnx.h"
+#include "compiler/Import/OwnWeights.h"
 #include "compiler/Import/Passes.h"
 #include "compiler/Plan/Passes.h"
 #include "compiler/Support/ModulePass.h"
@@ -35,12 +36,22 @@ LogicalResult package(ModuleOp module, const Options &options,
                       CompileResult &result) {
   if (!options.stopAfter.empty())
     return success();
+  FailureOr<OwnWeights> own = takeOwnWeights(module);
+  if (failed(own))
+    return failure();
+  // No other file holds a model's own weights, so even an executable stores
+  // them.
+  HostOptions host = options.host;
+  if (options.borrowsWeights && host.output.empty() && !host.weights)
+    result.borrowed = std::exchange(*own, {});
+  else if (!own->weights.empty() && host.target == "executor" && !host.weights)
+    host.weights = Placement::Embedded;
   WeightValues values;
-  for (const WeightRequest &weight : options.weights)
+  for (const WeightRequest &weight :
+       llvm::concat<const WeightRequest>(options.weights, own->weights))
     if (weight.data)
       values[weight.key] = *weight.data;
-  FailureOr<std::string> executable =
-      writeHostTarget(module, options.host, values);
+  FailureOr<std::string> executable = writeHostTarget(module, host, values);
   if (succeeded(executable))
     result.output = std::move(*executable);
   return executable;

@@ -92,6 +92,10 @@ OwningOpRef<ModuleOp> readModule(StringRef text, StringRef name,
                                  StringRef entrypoint, MLIRContext *context) {
   if (text.starts_with(bytecode::magic))
     return bytecode::read(text, entrypoint, context);
+  if (text.empty() && name.ends_with(".onnx")) {
+    emitError(UnknownLoc::get(context)) << "the file is empty";
+    return nullptr;
+  }
   if (onnx::isModel(text))
     return onnx::read(text, name, context);
   if (std::optional<std::string> pointer = onnx::explainLfsPointer(text)) {

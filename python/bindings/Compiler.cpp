@@ -4,6 +4,7 @@
 #include "python/bindings/OnnxMlir.h"
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -26,10 +27,27 @@ nb::bytes toBytes(const std::string &text) {
   return nb::bytes(text.data(), text.size());
 }
 
-nb::tuple compile(const nb::bytes &source, const std::string &sourceName,
+/// Each array keeps the weights' owner and the source alive.
+nb::list lend(const ferrule::OwnWeights &own, const nb::object &source) {
+  using Keeper = std::pair<std::shared_ptr<const void>, nb::object>;
+  nb::capsule keeper(new Keeper(own.owner, source), [](void *pointer) noexcept {
+    delete static_cast<Keeper *>(pointer);
+  });
+  nb::list weights;
+  for (const auto &[key, type, shape, data] : own.weights) {
+    std::string_view bytes = data.value_or("");
+    weights.append(nb::make_tuple(key, type, shape,
+                                  nb::ndarray<nb::numpy, const uint8_t>(
+                                      bytes.begin(), {bytes.size()}, keeper)));
+  }
+  return weights;
+}
+
+nb::tuple compile(const nb::object &source, const std::string &sourceName,
                   const std::vector<nb::bytes> &flags,
                   const std::vector<Weight> &weights) {
-  ferrule::CompileRequest request{{source.c_str(), source.size()}, sourceName};
+  ferrule::CompileRequest request{dataOf(source).value_or(""), sourceName};
+  request.borrowsWeights = true;
   for (const nb::bytes &flag : flags)
     request.flags.emplace_back(flag.c_str(), flag.size());
   for (const auto &[key, type, shape, data] : weights)
@@ -39,10 +57,10 @@ nb::tuple compile(const nb::bytes &source, const std::string &sourceName,
     nb::gil_scoped_release unlocked;
     result = ferrule::compile(request);
   }
-  return nb::make_tuple(result.status ==
-                            ferrule::CompileResult::Status::Success,
-                        toBytes(result.output), toBytes(result.explanation),
-                        toBytes(result.diagnostics));
+  return nb::make_tuple(
+      result.status == ferrule::CompileResult::Status::Success,
+      toBytes(result.output), toBytes(result.explanation),
+      toBytes(result.diagnostics), lend(result.borrowed, source));
 }
 
 } // namespace

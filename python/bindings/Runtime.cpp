@@ -333,5 +333,10 @@ NB_MODULE(_runtime, module) {
     check(ferrule_add_library_folder(pathOf(path).c_str()));
   });
   module.def("read_safetensors", readSafetensors);
+  module.def("dtype_of", [](const std::string &type) {
+    if (const Type *found = Type::find(type))
+      return nb::borrow(found->dtype());
+    throw Error("there is no element type '" + type + "'");
+  });
   module.def("describe_weight", describeWeight, "name"_a, "array"_a.none());
 }

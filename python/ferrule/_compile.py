@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, BinaryIO, overload
 
 import numpy as np
 
@@ -76,8 +77,8 @@ def compile(
         # The command leaves an executable's weights in their own file, but arrays have none.
         stores = [] if re.search(r"host-target=(?!executor)", " ".join(flags)) else ["--store-weights=embedded"]
         flags = [*stores, *flags, f"--output={os.fsdecode(encode_path(destination))}"]
-    succeeded, output, explanation, diagnostics = _compiler.compile(
-        program.content, program.name, list(map(os.fsencode, flags)), requests
+    succeeded, output, explanation, diagnostics, own_weights = _compiler.compile(
+        memoryview(program.content), program.name, list(map(os.fsencode, flags)), requests
     )
     messages = _decode(diagnostics).strip()
     if not succeeded:
@@ -95,6 +96,9 @@ def compile(
     executable = Executable(output, is_path=False, entrypoint=several[0] if isinstance(several, list | tuple) else "")
     _handlers.bind(executable, handlers)
     unused = [key for key in program.weights if not executable.has_weight(key)]  # The compiler drops them.
+    for key, element, shape, data in own_weights:
+        if executable.has_weight(key):
+            executable.bind(key, data.view(_runtime.dtype_of(element)).reshape(shape))
     initialize(executable, program.weights, unused, may_defer=True)  # A model for another machine can still be saved.
     return Model(executable, program.signature, unused, has_callbacks=bool(program.callbacks))
 
@@ -118,7 +122,7 @@ def _read_source(source: Any, example_inputs: Any, target: str, weights: WeightM
         name = _decode(os.fsencode(source))
         try:
             with open(source, "rb") as file:
-                return Source(file.read(), name, name_weights(weights, None))
+                return Source(_map(file), name, name_weights(weights, None))
         except (OSError, ValueError) as error:
             raise Error(f"cannot read '{name}': {getattr(error, 'strerror', error)}") from None
     torch = sys.modules.get("torch")
@@ -133,6 +137,13 @@ def _read_source(source: Any, example_inputs: Any, target: str, weights: WeightM
         "the source must be a path, MLIR text, bytes, an ONNX ModelProto, or a JAX function, Lowered or Exported; "
         f"got {type(source).__name__}"
     )
+
+
+def _map(file: BinaryIO) -> bytes | mmap.mmap:
+    try:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, ValueError):  # a pipe, or an empty file
+        return file.read()
 
 
 def serialize_onnx(model: Any) -> bytes:

@@ -1,7 +1,14 @@
+import numpy as np
+from numpy.typing import NDArray
+
 def compile(
-    source: bytes, source_name: str, flags: list[bytes], weights: list[tuple[str, str, list[int], memoryview | None]], /
-) -> tuple[bool, bytes, bytes, bytes]:
-    """Gives success, the output, the explanation and the diagnostics.
+    source: memoryview,
+    source_name: str,
+    flags: list[bytes],
+    weights: list[tuple[str, str, list[int], memoryview | None]],
+    /,
+) -> tuple[bool, bytes, bytes, bytes, list[tuple[str, str, list[int], NDArray[np.uint8]]]]:
+    """Gives success, the output, the explanation, the diagnostics, and the model's own weights, where they lie.
 
     A weight is its key, type and shape, and its contiguous bytes if the output is to store them.
     """

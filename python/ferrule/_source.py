@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from dataclasses import dataclass, field
 
 from ferrule._handlers import Handlers
@@ -10,7 +11,7 @@ from ferrule._signature import Signature
 
 @dataclass(frozen=True)
 class Source:
-    content: bytes
+    content: bytes | mmap.mmap
     name: str  # what diagnostics call it
     weights: dict[str, object]  # by the name or position of a flat argument
     signature: Signature | None = None  # None if it has no structure beyond its flat arguments

@@ -110,8 +110,11 @@ Tensor append(Tensor stack, Tensor item) {
   if (stack.rank() != item.rank())
     return concatenate({stack, item}, 0);
   for (auto [size, needed] : llvm::zip(stack.shape(), shape))
-    g.requireEqual(shape.front() * (size - needed), 0,
-                   "items that are stacked need one shape, so the difference");
+    g.sizes().require(
+        g, shape.front() * (size - needed), /*isEquality=*/true,
+        {"items that are stacked need one shape, but have sizes of ", " and ",
+         ""},
+        {size, needed});
   return concatenate({reshape(stack, shape), item}, 0);
 }
 

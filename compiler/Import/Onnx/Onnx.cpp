@@ -6,6 +6,7 @@
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Dialect/Onnx/OnnxOps.h"
 #include "compiler/Import/Onnx/Converter.h"
+#include "compiler/Import/OwnWeights.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -163,7 +164,9 @@ struct ConvertPass : PassWrapper<ConvertPass, OperationPass<ModuleOp>> {
     auto replace = [&](func::FuncOp source, OwningOpRef<func::FuncOp> target,
                        Converter &) {
       source.erase();
-      module.push_back(target.release());
+      func::FuncOp converted = target.release();
+      module.push_back(converted);
+      makeOwnWeights(converted);
       module->removeAttr(opsetsAttrName);
       module->removeAttr(metadataAttrName);
     };

@@ -161,8 +161,8 @@ Tensor take(Tensor x, Tensor indices, int64_t axis) {
   shape.insert(shape.erase(shape.begin() + axis), batch.begin(), batch.end());
   // An empty axis has no element that an index could be clamped to.
   if (!g.isAtMost(1, x.size(axis)))
-    g.requireAtLeast(x.size(axis) * product(shape), product(shape),
-                     "an empty axis is indexed: its size times the result's");
+    g.require((x.size(axis) - 1) * product(shape),
+              "an empty axis cannot be indexed");
   if (x.size(axis) == 0)
     return g.full(shape, x.element(), 0);
   Axes offsets = axesExcept(

@@ -260,6 +260,10 @@ void TensorBuilder::requireAtLeast(const Expr &found, const Expr &limit,
   sizes().requireAtLeast(*this, found, limit, what);
 }
 
+void TensorBuilder::require(const Expr &test, const Twine &message) {
+  sizes().require(*this, test, /*isEquality=*/false, message.str(), {});
+}
+
 Tensor TensorBuilder::conform(Tensor x, const Shape &shape, const Twine &what) {
   Shape found = x.shape();
   if (found == shape)

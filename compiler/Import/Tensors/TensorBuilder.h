@@ -87,6 +87,8 @@ public:
   void requireEqual(const Expr &found, const Expr &needed, const Twine &what);
   void requireAtMost(const Expr &found, const Expr &limit, const Twine &what);
   void requireAtLeast(const Expr &found, const Expr &limit, const Twine &what);
+  /// Requires `test >= 0`, with a message that needs no numbers.
+  void require(const Expr &test, const Twine &message);
   /// Requires `x` to have this shape, and gives it that very type. Use it
   /// before building an op whose operands' sizes must agree.
   Tensor conform(Tensor x, const Shape &shape, const Twine &what);

@@ -177,10 +177,10 @@ Data split(Node &n) {
       part = keepsAxis ? part : squeeze(part, axis);
     return {listOf(parts)};
   }
-  n.requireEqual(total % length, 0,
-                 "the number of parts is not known" +
-                     n.getConverter().adviseOn(n.size(total, n.i64())) +
-                     "; so what is left over");
+  n.require(
+      total % length * -1,
+      "the last part may be shorter only if the number of parts is known" +
+          n.getConverter().adviseOn(n.size(total, n.i64())));
   Shape shape = x.shape();
   shape[axis] = total / length;
   if (keepsAxis)
@@ -260,8 +260,8 @@ Data getElement(Node &n) {
   if (content.kind == Kind::Nothing)
     n.fail("the optional is empty");
   if (Value isFull = std::exchange(content.isFull, nullptr))
-    n.requireEqual(n.sizesFrom(n.convert(isFull, n.i64())).front(), 1,
-                   "the number of the optional's elements");
+    n.require(n.sizesFrom(n.convert(isFull, n.i64())).front() - 1,
+              "the optional is empty");
   return {content};
 }
 

@@ -135,11 +135,11 @@ Results convertSqueeze(Node &n) {
   for (auto [axis, size] : llvm::enumerate(x.shape())) {
     if (size == 1)
       units.push_back(static_cast<int64_t>(axis));
-    else if (size != 0)
-      n.requireAtLeast((size - 1) * (size - 1), 1,
-                       "with no axes, a size of 1 would change the rank" +
-                           n.getConverter().adviseOn(n.size(size, n.i64())) +
-                           "; its distance from 1");
+    else if (size != 0 && !n.isAtMost(2, size))
+      n.require(
+          (size - 1) * (size - 1) - 1,
+          "with no axes, a size that turns out to be 1 would change the rank" +
+              n.getConverter().adviseOn(n.size(size, n.i64())));
   }
   return {squeeze(x, units)};
 }
@@ -337,13 +337,15 @@ Results convertRange(Node &n) {
     steps = ceil(span / delta).to(n.i64());
   else if (step && std::abs(step->front()) == 1)
     steps = span * delta;
+  else if (step && step->front() > 0 && step->front() < INT32_MAX)
+    steps = (span + delta - 1) / delta;
   else
-    steps = (span * sign(delta) + abs(delta) - 1) / abs(delta);
+    steps = span / delta + equal(sign(span % delta), sign(delta)).to(n.i64());
   if (n.hasFailed())
     return {};
   if (!step)
-    n.requireAtLeast(n.sizesFrom(unequal(delta, 0).to(n.i64())).front(), 1,
-                     "the step must not be 0: whether it differs");
+    n.require(n.sizesFrom(unequal(delta, 0).to(n.i64())).front() - 1,
+              "the step must not be 0");
   Expr count =
       n.sizes().asSize(n, n.max(n.saturatedSizesFrom(steps).front(), 0));
   Tensor positions = n.arange(count, start.element());

@@ -102,7 +102,8 @@ private:
   DictionaryAttr readMetadata(Message model);
   Type readType(Message type);
   DictionaryAttr describe(Message value);
-  Attribute readAttribute(Message attribute, const std::string &what);
+  Attribute readAttribute(Message attribute, StringRef node,
+                          const std::string &what);
 
   FailureOr<SmallVector<Value>> readGraph(Message graph, Scope &scope);
   LogicalResult readInitializers(Message graph, Scope &scope);
@@ -198,7 +199,8 @@ DictionaryAttr Reader::describe(Message value) {
 }
 
 /// One that no supported operator takes becomes a unit attribute.
-Attribute Reader::readAttribute(Message attribute, const std::string &what) {
+Attribute Reader::readAttribute(Message attribute, StringRef node,
+                                const std::string &what) {
   using Field = proto::Attribute;
   switch (unsigned field = fieldOf(attribute)) {
   case Field::number: {
@@ -216,9 +218,9 @@ Attribute Reader::readAttribute(Message attribute, const std::string &what) {
   case Field::strings:
     return builder.getStrArrayAttr(attribute.strings(field));
   case Field::tensor:
-    return tensors.read(attribute.message(field), what);
+    return tensors.read(attribute.message(field), node, what);
   case Field::sparseTensor:
-    return tensors.readSparse(attribute.message(field), what);
+    return tensors.readSparse(attribute.message(field), node, what);
   case Field::type:
     return TypeAttr::get(readType(attribute.message(field)));
   default:
@@ -230,7 +232,7 @@ LogicalResult Reader::readInitializers(Message graph, Scope &scope) {
   auto add = [&](Message named, auto read, Message tensor) {
     StringRef name = named.string(proto::Tensor::name);
     ElementsAttr value =
-        (tensors.*read)(tensor, "initializer '" + name.str() + "'");
+        (tensors.*read)(tensor, name, "initializer '" + name.str() + "'");
     if (!value)
       return false;
     OperationState state(locationOf(name), "onnx.Constant");
@@ -393,7 +395,8 @@ FailureOr<SmallVector<Value>> Reader::create(OperationState &state,
   SmallVector<StringRef> graphs;
   for (auto [key, bound] : node.attributes) {
     if (fieldOf(bound.attribute) != proto::Attribute::graph) {
-      Attribute value = readAttribute(bound.attribute, what);
+      Attribute value = readAttribute(bound.attribute,
+                                      StringRef(node.prefix).drop_back(), what);
       if (!value)
         return failure();
       state.addAttribute(key, value);

@@ -6,6 +6,7 @@
 #include "mlir/IR/AsmState.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
+#include "llvm/Support/JSON.h"
 
 #include <filesystem>
 
@@ -67,6 +68,12 @@ std::string narrow(ArrayRef<int64_t> integers, size_t width) {
   for (const int64_t &integer : integers)
     bytes.append(reinterpret_cast<const char *>(&integer), width);
   return bytes;
+}
+
+/// Whether a weight can go by it: the C API and the manifest hold only text.
+bool isPlainName(StringRef name) {
+  return !name.empty() && name.size() < 200 && !name.contains('\0') &&
+         llvm::json::isUTF8(name);
 }
 
 bool isWithin(const fs::path &file, const fs::path &folder) {
@@ -234,7 +241,7 @@ Result<TensorReader::Data> TensorReader::densify(Message sparse) {
   return Data{*type, *dense, dense};
 }
 
-ElementsAttr TensorReader::attributeOf(Result<Data> data,
+ElementsAttr TensorReader::attributeOf(Result<Data> data, StringRef name,
                                        const std::string &what) {
   if (!data) {
     emitError(UnknownLoc::get(context)) << what << ": " << data.error();
@@ -243,7 +250,7 @@ ElementsAttr TensorReader::attributeOf(Result<Data> data,
   ArrayRef<char> bytes(data->bytes.begin(), data->bytes.end());
   if (bytes.size() > maximumInlineBytes)
     return DenseResourceElementsAttr::get(
-        data->type, "tensor" + std::to_string(resources++),
+        data->type, isPlainName(name) ? name : "tensor",
         UnmanagedAsmResourceBlob::allocateWithAlign(
             bytes, alignof(uint64_t),
             [owner = data->owner](void *, size_t, size_t) {}));
@@ -254,12 +261,14 @@ ElementsAttr TensorReader::attributeOf(Result<Data> data,
   return DenseElementsAttr::getFromRawBuffer(data->type, bytes);
 }
 
-ElementsAttr TensorReader::read(Message tensor, const std::string &what) {
-  return attributeOf(decode(tensor), what);
+ElementsAttr TensorReader::read(Message tensor, StringRef name,
+                                const std::string &what) {
+  return attributeOf(decode(tensor), name, what);
 }
 
-ElementsAttr TensorReader::readSparse(Message tensor, const std::string &what) {
-  return attributeOf(densify(tensor), what);
+ElementsAttr TensorReader::readSparse(Message tensor, StringRef name,
+                                      const std::string &what) {
+  return attributeOf(densify(tensor), name, what);
 }
 
 } // namespace ferrule::onnx

@@ -19,9 +19,12 @@ public:
   TensorReader(StringRef modelPath, MLIRContext *context)
       : modelPath(modelPath), context(context) {}
 
-  /// Each reports why not and returns null. `what` names the tensor.
-  ElementsAttr read(proto::Message tensor, const std::string &what);
-  ElementsAttr readSparse(proto::Message tensor, const std::string &what);
+  /// Each reports why not and returns null. `name` is for a resource, and
+  /// `what` for a message.
+  ElementsAttr read(proto::Message tensor, StringRef name,
+                    const std::string &what);
+  ElementsAttr readSparse(proto::Message tensor, StringRef name,
+                          const std::string &what);
 
 private:
   /// Elements as they lie in memory, and whatever keeps them there.
@@ -35,12 +38,12 @@ private:
   format::Result<Data> densify(proto::Message sparse);
   format::Result<Data> mapExternal(proto::Message tensor, size_t size);
   format::Result<std::shared_ptr<format::MappedFile>> open(StringRef location);
-  ElementsAttr attributeOf(format::Result<Data> data, const std::string &what);
+  ElementsAttr attributeOf(format::Result<Data> data, StringRef name,
+                           const std::string &what);
 
   StringRef modelPath;
   MLIRContext *context;
   std::map<StringRef, std::shared_ptr<format::MappedFile>> files;
-  unsigned resources = 0;
 };
 
 } // namespace ferrule::onnx
