@@ -23,6 +23,7 @@ test: lint
 	$(PYTEST)
 
 test-full: runtime runtime-aarch64 test test-sanitizers bundle
+	@scripts/setup pretrained
 	$(PYTEST) -m slow
 	scripts/check-bundle dist/ferrule-bundle.tar.xz
 

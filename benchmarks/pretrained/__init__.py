@@ -1,0 +1,1 @@
+"""Pretrained ONNX models, on Ferrule and on ONNX Runtime."""
