@@ -92,16 +92,26 @@ def load():
     return {fields["name"]: NodeTest(**fields) for fields in pickle.loads(path.read_bytes())}
 
 
+def compare(found, expected, test):
+    """The package's own comparison overlooks a sequence that is too short, and cannot take one of scalars."""
+    if isinstance(expected, list):
+        assert isinstance(found, list), "an output is not a sequence"
+        for item, wanted in zip(found, expected, strict=True):
+            compare(item, wanted, test)
+    else:
+        Runner.assert_similar_outputs([expected], [found], test.rtol, test.atol)
+
+
 def check(test, run):
     for inputs, expected in test.data_sets:
-        Runner.assert_similar_outputs(expected, list(run(inputs)), test.rtol, test.atol)
+        compare(list(run(inputs)), expected, test)
 
 
-def run_on_ferrule(test, device="CPU", **options):
+def run_on_ferrule(test, device, options=None):
     """Raises if the test fails. Returns the inputs whose values had to be compiled in."""
     from ferrule.onnx import backend
 
-    prepared = backend.prepare(test.model, device, **options)
+    prepared = backend.prepare(test.model, device, **(options or {}))
     check(test, prepared.run)
     return prepared.session.fixed_inputs
 
