@@ -2,6 +2,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "runtime/cpu/AmxState.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
@@ -99,7 +100,8 @@ const Family x86 = {"x86_64-unknown-linux-gnu",
                     "x86-64-v3, x86-64-v4, znver3, sapphirerapids",
                     {"sse2"},
                     {"sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi",
-                     "bmi2", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
+                     "bmi2", "avx512f", "avx512bw", "avx512dq", "avx512vl",
+                     "avx512vnni", "amx-tile", "amx-bf16", "amx-int8"},
                     x86Features,
                     setX86Feature};
 
@@ -161,6 +163,8 @@ llvm::Expected<Target> cpuTarget(std::optional<StringRef> name,
     family = &thisFamily();
     name = llvm::sys::getHostCPUName();
     features = llvm::sys::getHostCPUFeatures();
+    if (features->lookup("amx-tile") && !runtime::systemOffersAmx())
+      setX86Feature(*features, "amx-tile", false);
   } else {
     if (name == "generic" || !name)
       name = (family ? *family : thisFamily()).baseline;

@@ -1,6 +1,7 @@
 #include "runtime/cpu/Features.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/cpu/AmxState.h"
 
 #include <cstring>
 
@@ -21,7 +22,7 @@ constexpr uint16_t thisMachine = EM_X86_64;
 bool hasFeature(std::string_view name) {
   enum Register : uint8_t { Eax, Ebx, Ecx, Edx };
   // The registers that the operating system must save, as bits of XCR0.
-  constexpr unsigned ymm = 0x06, zmm = 0xe6;
+  constexpr unsigned ymm = 0x06, zmm = 0xe6, tiles = 0x60000;
   static constexpr struct {
     std::string_view name;
     unsigned leaf, subleaf;
@@ -35,6 +36,8 @@ bool hasFeature(std::string_view name) {
       {"avx512f", 7, 0, Ebx, 16, zmm},    {"avx512dq", 7, 0, Ebx, 17, zmm},
       {"avx512bw", 7, 0, Ebx, 30, zmm},   {"avx512vl", 7, 0, Ebx, 31, zmm},
       {"avx512vnni", 7, 0, Ecx, 11, zmm}, {"avx512bf16", 7, 1, Eax, 5, zmm},
+      {"amx-bf16", 7, 0, Edx, 22, tiles}, {"amx-tile", 7, 0, Edx, 24, tiles},
+      {"amx-int8", 7, 0, Edx, 25, tiles},
   };
   auto cpuid = [](unsigned leaf, unsigned subleaf, Register reg) {
     unsigned out[4] = {};
@@ -52,7 +55,8 @@ bool hasFeature(std::string_view name) {
     if (feature.name == name)
       return (cpuid(feature.leaf, feature.subleaf, feature.reg) >> feature.bit &
               1) &&
-             (savedState & feature.state) == feature.state;
+             (savedState & feature.state) == feature.state &&
+             (feature.state != tiles || systemOffersAmx());
   return false;
 }
 #elif defined(__aarch64__)

@@ -16,7 +16,7 @@ using Role = FusionRule::Role;
 using Reads = FusionRule::Reads;
 
 const Template *const cpuTemplates[] = {
-    &cpuAttention,     &cpuIntegerMatmul,
+    &cpuAttention,     &cpuInterleavedMatmul,
     &cpuNarrowWeights, &cpuWinograd,
     &cpuMatmul,        &cpuRows,
     &cpuTopK,          &dynamicUpdateSlice,

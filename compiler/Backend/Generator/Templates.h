@@ -13,7 +13,7 @@ extern const Template scatter;
 extern const Template smallLoop;
 
 extern const Template cpuAttention;
-extern const Template cpuIntegerMatmul;
+extern const Template cpuInterleavedMatmul;
 extern const Template cpuMatmul;
 extern const Template cpuNarrowWeights;
 extern const Template cpuRows;

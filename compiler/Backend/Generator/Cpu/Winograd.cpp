@@ -48,9 +48,11 @@ Value transformFilter(GraphBuilder &g, Value filter) {
   Shape shape = shapeOf(filter);
   shape[0] = points;
   shape[1] = taps;
-  Value table = g.constant(DenseElementsAttr::get(tensorOf({points, taps}, wide), ArrayRef(factors)));
+  Value table = g.constant(DenseElementsAttr::get(
+      tensorOf({points, taps}, wide), ArrayRef(factors)));
   Value flat = g.reshape(g.convert(filter, wide), {taps, shape[2], shape[3]});
-  Value terms = g.multiply(g.broadcast(table, shape, {0, 1}), g.broadcast(flat, shape, {1, 2, 3}));
+  Value terms = g.multiply(g.broadcast(table, shape, {0, 1}),
+                           g.broadcast(flat, shape, {1, 2, 3}));
   return g.convert(g.sum(terms, 1), g.getBuilder().getF32Type());
 }
 
@@ -79,10 +81,11 @@ public:
     sums = k.scratch(c.element, points * sumsStride);
   }
 
-  /// A task is a panel of one block. Neighbouring ones share their transform.
+  /// A task is a few panels of one block. Neighbouring ones share their
+  /// transform.
   void emit() {
     Expr blocks = ceilDiv(tiles, blockTiles), panels = c.columns / tile.columns;
-    Expr groups = panels.constantTerm() >= 8 ? 2 : 1;
+    Expr groups = ceilDiv(panels, blocks.bounds().max >= 16 ? 4 : 2);
     Expr groupPanels = ceilDiv(panels, groups);
     auto [begin, end] = k.launch(blocks * groups, tiles * points * channels *
                                                       c.columns / width / 2);

@@ -1,12 +1,12 @@
-// Bytes times a weight of bytes, on a CPU that multiplies and adds pairs of
-// 16-bit integers in one instruction.
+// A product with a narrow weight, on a CPU whose instructions multiply and add
+// several neighbouring steps of the depth at once: AMX for bf16 and bytes, or
+// else pairs of 16-bit integers for bytes, which is one instruction with VNNI.
 //
-// The weight is stored at load in panels, with the two bytes of each pair of
-// steps side by side, and is widened as it is read. A thread widens a block of
-// rows once, and runs its panels over the whole depth.
+// The weight is stored at load in panels, with each group of steps side by side.
+// A thread packs a block of rows once, and runs its panels over the whole depth.
 
 #include "compiler/Backend/Generator/Core/Contraction.h"
-#include "compiler/Backend/Generator/Cpu/RegisterTile.h"
+#include "compiler/Backend/Generator/Cpu/Amx.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Plan/Indexing.h"
@@ -17,11 +17,27 @@ namespace ferrule::generator {
 namespace {
 
 /// The weight's layout is in another segment by the time that the kernel is.
-constexpr StringLiteral pairedAttrName = "ferrule.paired";
+constexpr StringLiteral interleavedAttrName = "ferrule.interleaved";
 constexpr int64_t mostDepth = 32768;
-constexpr int64_t mostBlockRows = 96;
-constexpr int64_t mostBlockBytes = 192 << 10;
 constexpr int64_t blockColumns = 128;
+
+/// What the instruction asks of the operands.
+struct Layout {
+  Layout(const Contraction &c, const Target &target)
+      : usesAmx(amx::multiplies(target, c.element, c.accumulator)),
+        tile(usesAmx ? amx::sums : RegisterTile::of(target, c.accumulator)),
+        left(usesAmx ? c.element : IntegerType::get(c.element.getContext(), 16)),
+        group(4 / bytesOf(left)),
+        depth(llvm::alignTo(c.depth.constantTerm(),
+                            usesAmx ? amx::rowBytes / bytesOf(left) : group)) {}
+
+  bool usesAmx;
+  RegisterTile tile;
+  /// The elements of the packed rows.
+  Type left;
+  /// The steps that lie side by side, and the depth once padded with zeros.
+  int64_t group, depth;
+};
 
 /// Lane `i` is `a[2i] * b[2i] + a[2i + 1] * b[2i + 1]`.
 Val multiplyPairs(Val a, Val b) {
@@ -35,30 +51,30 @@ Val multiplyPairs(Val a, Val b) {
                        .getResult(0)};
 }
 
-class IntegerMatmul {
+class InterleavedMatmul {
 public:
-  IntegerMatmul(Job &job, Operation *op)
-      : c(op), k(job, "integer_matmul"), i16(k.builder.getIntegerType(16)),
-        tile(RegisterTile::of(k.target, c.accumulator)),
+  InterleavedMatmul(Job &job, Operation *op)
+      : c(op), k(job, "interleaved_matmul"), layout(c, job.target), tile(layout.tile),
         width(registerLanes(k.target, c.accumulator)),
-        pairs(llvm::divideCeilSigned(c.depth.constantTerm(), 2)),
         // The padding keeps rows from sharing the same cache sets.
-        lhsRowStride(2 * (llvm::alignTo(pairs, 32) + 16)),
+        lhsRowStride((llvm::alignTo(layout.depth / layout.group, 32) + 16) * layout.group),
         blockRows(chooseBlockRows()),
-        lhsBlock(k.scratch(i16, blockRows * lhsRowStride)),
+        lhsBlock(k.scratch(layout.left, blockRows * lhsRowStride)),
         sums(k.scratch(c.accumulator, blockRows * blockColumns)) {}
 
   void emit() {
     Expr rowBlocks = ceilDiv(c.rows, blockRows), strips = c.batch * rowBlocks;
     Expr panels = ceilDiv(c.columns, tile.columns);
-    Expr cycles = c.batch * (c.rows + 4) * panels * pairs;
+    Expr cycles = c.batch * (c.rows + 8) * panels * ceilDiv(c.depth, layout.usesAmx ? 8 : 2);
+    if (layout.usesAmx)
+      amx::acquire(k);
     auto [begin, end] = k.launch(strips * panels, cycles);
     k.forEach(ceilDiv(end, panels) - begin / panels, [&](const Expr &i) {
       Expr strip = k.within(begin / panels + i, strips);
       Index place = delinearize(strip, {c.batch, rowBlocks});
       Expr firstRow = place[1] * blockRows;
       Rows rows = {place[0], firstRow, k.minimum(c.rows - firstRow, blockRows)};
-      widen(rows);
+      pack(rows);
       Expr from = k.maximum(begin - strip * panels, 0);
       Expr to = k.minimum(end - strip * panels, panels);
       int64_t blockPanels = blockColumns / tile.columns;
@@ -67,6 +83,8 @@ public:
         multiply(rows, panel, k.minimum(to - panel, blockPanels));
       });
     });
+    if (layout.usesAmx)
+      amx::release(k);
   }
 
 private:
@@ -75,21 +93,25 @@ private:
   };
 
   int64_t chooseBlockRows() const {
-    int64_t most = std::min({mostBlockBytes / (2 * lhsRowStride), mostBlockRows,
-                             c.rows.bounds().max + tile.rows - 1});
+    // Half of the second-level cache, which is larger where there is AMX.
+    int64_t bytes = layout.usesAmx ? 768 << 10 : 192 << 10;
+    int64_t most = std::min({bytes / (bytesOf(layout.left) * lhsRowStride), int64_t{layout.usesAmx ? 128 : 96},
+                             std::min<int64_t>(c.rows.bounds().max, 1 << 30) + tile.rows - 1});
     return std::max<int64_t>(most / tile.rows, 1) * tile.rows;
   }
 
-  /// Of an odd depth, the last pair's second half meets a zero in the weight.
-  void widen(const Rows &rows) {
+  void pack(const Rows &rows) {
     k.forEach(rows.count, [&](const Expr &row) {
       Expr m = k.within(rows.first + row, c.rows);
       k.forEach(c.depth / c.depthRun, [&](const Expr &run) {
         k.forEachVector(c.depthRun, 2 * width, [&](const Expr &i) {
           Expr step = run * c.depthRun + i;
           k.store(lhsBlock, row * lhsRowStride + step,
-                  c.lhsAt(k.elements, rows.batch, m, step).resize(i16));
+                  k.arithmetic.convert(c.lhsAt(k.elements, rows.batch, m, step), c.element, layout.left));
         });
+      });
+      k.forEachVector(layout.depth - c.depth, 2 * width, [&](const Expr &i) {
+        k.store(lhsBlock, row * lhsRowStride + c.depth + i, k.splat(Arithmetic::registerType(layout.left), 0));
       });
     });
   }
@@ -100,9 +122,16 @@ private:
       Expr column = panel * tile.columns;
       Elemental::Place weights = *k.elements.locate(
           c.rhs, c.rhsIndex(rows.batch, 0, firstColumn + column));
+      // The rows of AMX past the last are whatever the scratch memory holds.
+      if (layout.usesAmx)
+        return k.forEach(ceilDiv(rows.count, tile.rows), [&](const Expr &i) {
+          amx::multiply(k, k.offset(lhsBlock, i * tile.rows * lhsRowStride), lhsRowStride,
+                        k.offset(weights.buffer, weights.position),
+                        k.offset(sums, i * tile.rows * blockColumns + column), blockColumns, layout.depth);
+        });
       auto call = [&](int64_t height, const Expr &row) {
         k.callShared(
-            llvm::formatv("pairs_{0}x{1}_{2}", height, tile.columns, pairs)
+            llvm::formatv("pairs_{0}x{1}_{2}", height, tile.columns, layout.depth / 2)
                 .str(),
             {k.address(lhsBlock, row * lhsRowStride),
              k.address(weights.buffer, weights.position),
@@ -133,7 +162,8 @@ private:
     Buffer lhs = {arguments[0], c.accumulator, 4},
            rhs = {arguments[1], c.element, 1};
     Buffer out = {arguments[2], c.accumulator, 4};
-    int64_t vectors = tile.columns / width, unrolled = std::gcd(pairs, 2);
+    Type i16 = layout.left;
+    int64_t pairs = layout.depth / 2, vectors = tile.columns / width, unrolled = std::gcd(pairs, 2);
     auto step = [&](const Expr &pair, Vals &totals) {
       Vals right;
       for (int64_t v : llvm::seq(vectors))
@@ -166,48 +196,49 @@ private:
 
   Contraction c;
   CpuKernel k;
-  Type i16;
+  Layout layout;
   RegisterTile tile;
-  int64_t width, pairs, lhsRowStride, blockRows;
+  int64_t width, lhsRowStride, blockRows;
   Buffer lhsBlock, sums;
 };
 
-/// Stores the weight as [batch, panel, pair, column in the panel, 2].
+/// Stores the weight as [batch, panel, group, column in the panel, step in the group].
 void packWeight(Operation *op, RewriterBase &rewriter, const Target &target) {
   Contraction c(op);
-  int64_t width = RegisterTile::of(target, c.accumulator).columns;
-  Shape padded = {c.batch, roundUp(c.depth, 2), roundUp(c.columns, width)};
+  Layout layout(c, target);
+  int64_t width = layout.tile.columns;
+  Shape padded = {c.batch, layout.depth, roundUp(c.columns, width)};
   GraphBuilder graph(rewriter, op->getLoc());
   Value split =
       graph.reshape(graph.padHigh(c.rhsAsMatrices(rewriter), padded),
-                    {c.batch, padded[1] / 2, 2, padded[2] / width, width});
+                    {c.batch, layout.depth / layout.group, layout.group, padded[2] / width, width});
   Value packed =
       graph.reshape(storeInOrder(rewriter, split, {0, 3, 1, 4, 2}), padded);
   op->setOperand(1, c.rhsFromMatrices(
                         rewriter, graph.slice(packed, {0, 0, 0},
                                               {c.batch, c.depth, c.columns})));
-  op->setAttr(pairedAttrName, rewriter.getUnitAttr());
+  op->setAttr(interleavedAttrName, rewriter.getUnitAttr());
 }
 
 bool accepts(Operation *op, const Target &target) {
-  if (op->hasAttr(pairedAttrName))
+  if (op->hasAttr(interleavedAttrName))
     return true;
-  if (!Contraction::matches(op) ||
-      !target.has(target.has("avx512f") ? "avx512bw" : "avx2"))
+  if (!Contraction::matches(op))
     return false;
   Contraction c(op);
-  return c.element.isSignlessInteger(8) &&
-         c.accumulator.isSignlessInteger(32) && c.depth.isConstant() &&
+  bool hasPairs = c.element.isSignlessInteger(8) && c.accumulator.isSignlessInteger(32) &&
+                  target.has(target.has("avx512f") ? "avx512bw" : "avx2");
+  return (hasPairs || amx::multiplies(target, c.element, c.accumulator)) && c.depth.isConstant() &&
          c.depth != 0 && c.depth.constantTerm() <= mostDepth &&
          c.columns.bounds().max > 2 && isKnownAtLoad(c.rhs);
 }
 
 } // namespace
 
-const Template cpuIntegerMatmul = {
+const Template cpuInterleavedMatmul = {
     .accepts = accepts,
     .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
-    .emit = [](Job &job, Operation *op) { IntegerMatmul(job, op).emit(); },
+    .emit = [](Job &job, Operation *op) { InterleavedMatmul(job, op).emit(); },
     .prepare = packWeight,
 };
 
