@@ -5,8 +5,8 @@
 #include "compiler/Plan/Fusion.h"
 
 #include "compiler/Calls/Calls.h"
-#include "compiler/Dialect/Ferrule/AtEachCall.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Plan/AtLoad.h"
 #include "compiler/Plan/Indexing.h"
 #include "compiler/Plan/Passes.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -123,10 +123,7 @@ private:
     };
     bool isData = isa<WeightOp>(op) || op->hasAttr(invariantAttrName) ||
                   (isa<stablehlo::ConstantOp>(op) && belongsToHost(op));
-    if (isa<SizeOp, stablehlo::WhileOp, stablehlo::CaseOp, stablehlo::IfOp>(
-            op) ||
-        (isa<stablehlo::CustomCallOp>(op) && !isData) || runsAtEachCall(op) ||
-        !llvm::all_of(op->getOperands(), isIn(invariant)))
+    if (belongsToCall(op) || !llvm::all_of(op->getOperands(), isIn(invariant)))
       return;
     invariant.insert(op);
     if (isData || llvm::any_of(op->getOperands(), isIn(fromWeights)))

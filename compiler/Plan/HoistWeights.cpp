@@ -1,6 +1,6 @@
 #include "compiler/Calls/Calls.h"
-#include "compiler/Dialect/Ferrule/AtEachCall.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Plan/AtLoad.h"
 #include "compiler/Plan/Indexing.h"
 #include "compiler/Plan/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -21,8 +21,8 @@ bool isWorthHoisting(plan::SegmentOp segment) {
   bool isStatic = llvm::all_of(segment.getOperandTypes(), isStaticType);
   bool computes = segment.getNumOperands() > 0;
   for (Operation &op : segment.getBlock().without_terminator()) {
-    isStatic &= !isa<SizeOp>(op) && !runsAtEachCall(&op) &&
-                llvm::all_of(op.getResultTypes(), isStaticType);
+    isStatic &=
+        !belongsToCall(&op) && llvm::all_of(op.getResultTypes(), isStaticType);
     computes |= op.getNumOperands() > 0 && !isView(&op);
   }
   return isStatic && computes;

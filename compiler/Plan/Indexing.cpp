@@ -1,6 +1,6 @@
 #include "compiler/Plan/Indexing.h"
 
-#include "compiler/Dialect/Ferrule/AtEachCall.h"
+#include "compiler/Plan/AtLoad.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
@@ -105,7 +105,7 @@ bool isKnownAtLoad(Value value) {
   seen.insert(value);
   for (size_t i = 0; i < seen.size(); ++i) {
     Operation *op = seen[i].getDefiningOp();
-    if (!op || i == searchLimit || isa<SizeOp>(op) || runsAtEachCall(op) || !isPure(op))
+    if (!op || i == searchLimit || belongsToCall(op))
       return false;
     seen.insert_range(op->getOperands());
   }

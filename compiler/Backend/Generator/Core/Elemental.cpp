@@ -2,6 +2,7 @@
 
 #include "compiler/Backend/Generator/Core/LoopingOps.h"
 #include "compiler/Backend/Generator/Core/SelectingOps.h"
+#include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/Indexing.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -24,7 +25,7 @@ Type accumulatorType(Type element) {
   if (element.isInteger(1) || element.getIntOrFloatBitWidth() > 32)
     return element;
   if (isa<FloatType>(element))
-    return Float32Type::get(element.getContext());
+    return fused::accumulatorOf(element);
   return IntegerType::get(element.getContext(), 32,
                           cast<IntegerType>(element).getSignedness());
 }
