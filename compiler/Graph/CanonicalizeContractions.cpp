@@ -271,12 +271,9 @@ Items filled(Items items, size_t count, size_t position, int64_t filler) {
 Value canonicalizeConvolution(GraphBuilder &g, ConvolutionOp op) {
   ConvDimensionNumbersAttr dims = op.getDimensionNumbers();
   ArrayRef<int64_t> window = dims.getKernelSpatialDimensions();
-  auto isFloat = [](Value x) {
-    return isa<FloatType>(getElementTypeOrSelf(x));
-  };
   Value result = op.getResult();
-  if (window.size() > 2 || op.getBatchGroupCount() != 1 || !isFloat(result) ||
-      !llvm::all_of(op.getOperands(), isFloat) ||
+  if (window.size() > 2 || op.getBatchGroupCount() != 1 || !isAllReal(op) ||
+      getElementTypeOrSelf(result).isInteger(1) ||
       llvm::any_of(op.getOperands(), isEmpty))
     return {};
 

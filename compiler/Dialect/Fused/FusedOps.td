@@ -79,13 +79,13 @@ def Fused_ConvolutionOp
     types and the epilogue are as for `fused.matmul`.
   }];
   let arguments = !con(
-    (ins TensorRankOf<[AnyFloat], [4]>:$input,
-         TensorRankOf<[AnyFloat], [4]>:$filter),
+    (ins TensorRankOf<[Fused_Real], [4]>:$input,
+         TensorRankOf<[Fused_Real], [4]>:$filter),
     epilogue,
     (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
          DenseI64ArrayAttr:$padding_low, DenseI64ArrayAttr:$padding_high,
          SI64Attr:$groups));
-  let results = (outs TensorRankOf<[AnyFloat], [4]>:$result);
+  let results = (outs TensorRankOf<[Fused_Real], [4]>:$result);
 }
 
 def Fused_AttentionOp : Fused_Op<"attention", [
