@@ -72,6 +72,7 @@ Value buildRowOp(GraphBuilder &g, const Rows &rows, Value like,
 void addSoftmaxRules(Rules &rules);
 void addNormRules(Rules &rules);
 void addGeluRules(Rules &rules);
+void addNanGuardRules(Rules &rules);
 void addAttentionRules(Rules &rules);
 
 } // namespace ferrule::graph

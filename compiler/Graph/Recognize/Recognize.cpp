@@ -44,6 +44,7 @@ struct RecognizePass : impl::RecognizePassBase<RecognizePass> {
     addSoftmaxRules(formulas);
     addNormRules(formulas);
     addGeluRules(formulas);
+    addNanGuardRules(formulas);
     formulas.add(narrowFusedOp);
     formulas.apply(getOperation());
 
