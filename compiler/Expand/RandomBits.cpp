@@ -4,6 +4,7 @@
 // here it is as in XLA, so that a seeded program draws the same numbers.
 
 #include "compiler/Calls/Calls.h"
+#include "compiler/Dialect/Stablehlo/Seed.h"
 #include "compiler/Expand/Expansions.h"
 
 #include <numbers>
@@ -63,24 +64,28 @@ std::optional<int64_t> pairedAxis(const Shape &shape) {
 }
 
 /// Bits of the model's next stream, which the runtime chooses.
-Term draw(Graph &g, const Shape &shape, unsigned width) {
+Term draw(Graph &g, RngOp op, unsigned width) {
   auto word = [&](unsigned bits) {
     return g.builder.getIntegerType(bits, /*isSigned=*/false);
   };
   Type state = tensorOf({3}, word(64));
   BuiltinCall next{.name = "random.next_state", .hasSideEffect = true};
-  auto bits = RngBitGeneratorOp::create(
-      g.builder, state, tensorOf(shape, word(width)), RngAlgorithm::PHILOX,
-      next.create(g.builder, g.getLoc(), state, {}).getResult(0));
+  Term start =
+      g.term(next.create(g.builder, g.getLoc(), state, {}).getResult(0));
+  if (auto seed = op->getAttrOfType<IntegerAttr>(seedAttrName))
+    start = start + static_cast<double>(seed.getInt());
+  auto bits = RngBitGeneratorOp::create(g.builder, state,
+                                        tensorOf(shapeOf(op), word(width)),
+                                        RngAlgorithm::PHILOX, start.value());
   Values values = expand(g, bits);
   bits.erase();
   return g.term(values[1]);
 }
 
 /// Evenly spaced numbers in [0, 1), as many as f32 or f64 can tell apart.
-Term drawFraction(Graph &g, const Shape &shape, FloatType type) {
+Term drawFraction(Graph &g, RngOp op, FloatType type) {
   int digits = static_cast<int>(type.getFPMantissaWidth());
-  Term bits = draw(g, shape, type.getWidth());
+  Term bits = draw(g, op, type.getWidth());
   return (bits >> (type.getWidth() - digits)).convert(type) *
          std::ldexp(1, -digits);
 }
@@ -109,7 +114,7 @@ Values expand(Graph &g, RngOp op) {
     return g.term(g.broadcast(g.convert(x, type), shape, {}));
   };
   if (isa<IntegerType>(element)) {
-    Term bits = draw(g, shape, 64);
+    Term bits = draw(g, op, 64);
     Term a = spread(op.getA(), bits.element()),
          b = spread(op.getB(), bits.element());
     return {(a + Term::combine<RemOp>(bits, b - a)).convert(element).value()};
@@ -119,10 +124,10 @@ Values expand(Graph &g, RngOp op) {
   FloatType wide =
       element.isF64() ? g.builder.getF64Type() : g.builder.getF32Type();
   Term a = spread(op.getA(), wide), b = spread(op.getB(), wide);
-  Term u = drawFraction(g, shape, wide);
+  Term u = drawFraction(g, op, wide);
   if (op.getRngDistribution() == RngDistribution::NORMAL) {
     // Box and Muller's transform.
-    Term angle = drawFraction(g, shape, wide) * (2 * std::numbers::pi);
+    Term angle = drawFraction(g, op, wide) * (2 * std::numbers::pi);
     return {
         (a + b * sqrt(log1p(-u) * -2) * cos(angle)).convert(element).value()};
   }

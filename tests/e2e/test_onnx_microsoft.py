@@ -158,7 +158,10 @@ def grouped_queries():
     yield attend(*continuation, None, None, None, real(1, 4, "s", "p+s"), weights(4))
 
 
-@pytest.mark.parametrize("case", sampled(Case(18, root) for root in [*layers(), *attentions(), *grouped_queries()]))
+CASES = [Case(18, root) for root in [*layers(), *attentions(), *grouped_queries()]]
+
+
+@pytest.mark.parametrize("case", sampled(CASES))
 def test_operator(case, main_configuration):
     check(case, **main_configuration.options)
 

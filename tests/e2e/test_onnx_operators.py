@@ -96,6 +96,10 @@ def pools():
     yield Case(12, op("MaxPool", TIES, kernel_shape=[2, 2], dilations=[2, 3], storage_order=1, outputs=(0, 1)))
     yield Case(7, op("AveragePool", LINE, kernel_shape=[4], pads=[2, 1]))
     yield Case(11, op("LpPool", IMAGE, **window, p=3))
+    padded = op("Pad", IMAGE, integers(0, 0, 1, 2, 0, 0, 2, 1))
+    yield Case(19, op("AveragePool", padded, kernel_shape=[3, 3], pads=4 * [1]))
+    yield Case(19, op("MaxPool", padded, kernel_shape=[3, 3], pads=4 * [1]))
+    yield Case(19, op("LpPool", IMAGE, **window, ceil_mode=1, pads=4 * [1]))
     for name in ("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"):
         yield Case(7, op(name, IMAGE))
     corners = Input(("p", 4), np.float32, lambda rng, shape, sizes: np.sort(rng.uniform(-2, 22, shape)))
@@ -267,7 +271,42 @@ def signals():
     yield Case(17, op("HannWindow", given("h", scalar=True), periodic=0))
 
 
+def half_precision():
+    """The squares of these overflow f16, and so do their sums."""
+    signs = np.tile(np.float16([1, -1]), (1, 2, 256))
+    loud = Input(signs.shape, np.float16, lambda rng, shape, sizes: 300 * signs)
+    ones, zeros = np.ones(2, np.float16), np.zeros(2, np.float16)
+    gain = np.ones(512, np.float16)
+    for root in (
+        op("InstanceNormalization", loud, ones, zeros),
+        op("GroupNormalization", loud, ones, zeros, num_groups=1),
+        op("RMSNormalization", loud, gain),
+        op("MeanVarianceNormalization", loud, axes=[2]),
+        op("ms.SkipLayerNormalization", loud, 0 * signs, gain),
+    ):
+        yield Case(23, root, lambda x: signs, 1e-3)
+    yield Case(23, op("LpNormalization", loud), lambda x: signs / np.float16(512**0.5), 1e-4)
+    level = op("Abs", loud)
+    for root in (
+        op("ReduceMean", level, integers(2)),
+        op("GlobalAveragePool", level),
+        op("AveragePool", level, kernel_shape=[512]),
+    ):
+        yield Case(23, root, lambda x: np.full((1, 2, 1), 300, np.float16), 0)
+    yield Case(23, op("ReduceL2", loud, integers(2)), lambda x: np.full((1, 2, 1), 300 * 512**0.5, np.float16), 1e-3)
+
+
+def small_floats():
+    special = np.float32([np.inf, -np.inf, 1e9, 1.5])
+    inputs = Input((4,), np.float32, lambda rng, shape, sizes: special)
+    for opset, infinity in ((23, np.nan), (24, 240)):
+        root = op("Cast", op("Cast", inputs, to=TensorProto.FLOAT8E4M3FNUZ), to=TensorProto.FLOAT)
+        yield Case(opset, root, lambda x, infinity=infinity: floats(infinity, -infinity, 240, 1.5), 0)
+
+
 FAMILIES = (
+    half_precision,
+    small_floats,
     elementwise,
     reductions,
     products,
@@ -282,9 +321,37 @@ FAMILIES = (
 )
 
 
-@pytest.mark.parametrize("case", sampled(case for family in FAMILIES for case in family()))
+CASES = [case for family in FAMILIES for case in family()]
+
+
+@pytest.mark.parametrize("case", sampled(CASES))
 def test_operator(case, main_configuration):
     check(case, **main_configuration.options)
+
+
+def test_random_numbers_have_their_distributions():
+    def draw(root, *inputs):
+        return np.asarray(ferrule.compile(build(18, root)[0])(*inputs))
+
+    many = np.zeros((200, 200), np.float32)
+    normal = draw(op("RandomNormalLike", real("h", "w"), mean=3.0, scale=2.0), many)
+    assert (normal.mean(), normal.std()) == pytest.approx((3, 2), abs=0.05)
+    uniform = draw(op("RandomUniform", shape=[200, 200], low=-1.0, high=3.0))
+    assert (uniform.min(), uniform.mean(), uniform.max()) == pytest.approx((-1, 1, 3), abs=0.03)
+    assert draw(op("Bernoulli", real("h", "w")), many + 0.2).mean() == pytest.approx(0.2, abs=0.01)
+    classes = draw(op("Multinomial", real("n", 3), sample_size=40000), np.log(floats(1, 2, 7))[None])
+    assert np.bincount(classes[0]) / 40000 == pytest.approx([0.1, 0.2, 0.7], abs=0.01)
+    dropped = draw(op("Dropout", real("h", "w"), np.float32(0.75), np.True_), many + 1)
+    assert set(dropped.flat) == {0, 4}
+    assert dropped.mean() == pytest.approx(1, abs=0.04)
+
+
+def test_a_node_with_a_seed_draws_by_it():
+    def draw(seed):
+        return np.asarray(ferrule.compile(build(18, op("RandomNormal", shape=[4000], seed=seed))[0])())
+
+    assert np.array_equal(draw(1.0), draw(1.0))
+    assert abs(np.corrcoef(draw(1.0), draw(2.0))[0, 1]) < 0.1
 
 
 def test_spelled_out_attention_is_recognised_though_there_may_be_no_keys():
@@ -293,6 +360,23 @@ def test_spelled_out_attention_is_recognised_though_there_may_be_no_keys():
     assert "fused.attention " in ferrule.compile(build(18, root)[0], stop_after="graph")
     check(Case(18, root))
     check(Case(18, root, lambda q, k, v: 0 * q), [{"n": 1, "s": 3, "p": 0}])
+
+
+def test_attention_is_recognised_through_a_guard_against_nans():
+    def spoil(rng, shape, sizes):
+        values = rng.uniform(-1, 1, shape)
+        values[0, 0, 0, :2] = np.nan, np.inf
+        return values
+
+    def mask_rows(rng, shape, sizes):
+        return np.where(np.indices(shape)[0] % 2 == 0, -np.inf, rng.uniform(-1, 1, shape))
+
+    query, key = real("n", 2, "h", 8), real("n", 2, 8, "p")
+    value, bias = Input(("n", 2, "p", 8), np.float32, spoil), Input(("h", "p"), np.float32, mask_rows)
+    softmax = op("Softmax", op("Add", op("MatMul", query, key), bias))
+    root = op("MatMul", op("Where", op("IsNaN", softmax), np.float32(0), softmax), value)
+    assert "fused.attention " in ferrule.compile(build(18, root)[0], stop_after="graph")
+    check(Case(18, root))
 
 
 STILL = real(1, 4, 5, 5)

@@ -166,7 +166,10 @@ def microsoft():
         yield Case(18, root, tolerance=1)
 
 
-@pytest.mark.parametrize("case", sampled([*integer_products(), *dequantized(), *microsoft()], every=2))
+CASES = [*integer_products(), *dequantized(), *microsoft()]
+
+
+@pytest.mark.parametrize("case", sampled(CASES, every=2))
 def test_quantized(case, main_configuration):
     check(case, **main_configuration.options)
 

@@ -68,9 +68,9 @@ Tensor convolveSpread(Tensor x, Tensor filter, const Window &window,
 Shape Window::slide(TensorBuilder &builder, Shape shape) const {
   for (int64_t d : axesUpTo(rank())) {
     Expr &size = shape[firstSpatial + d];
-    builder.requireAtLeast(size + low[d] + high[d], extent(d),
-                           "the padded size of axis " +
-                               Twine(firstSpatial + d));
+    builder.requireAtLeast(
+        size + low[d] + high[d], extent(d) == 1 ? 0 : extent(d),
+        "the padded size of axis " + Twine(firstSpatial + d));
     size = builder.hasFailed() ? 1 : places(d, size);
   }
   return shape;

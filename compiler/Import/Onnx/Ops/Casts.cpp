@@ -38,8 +38,13 @@ Results castTo(Node &node, Type element) {
   if (isa<Float8E8M0FNUType>(element))
     return {toPowerOfTwo(node, x, element)};
   if (isa<FloatType>(element) && element.getIntOrFloatBitWidth() == 8 &&
-      node.flag("saturate", true))
+      node.flag("saturate", true)) {
+    // Before opset 24, an infinity does not saturate in a type with one zero.
+    if (node.opset() < 24 && x.isFloat() &&
+        isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(element))
+      x = where(equal(abs(x.widened()), HUGE_VAL), NAN, x.widened());
     return {saturate(x, element)};
+  }
   // ONNX leaves a float that does not fit undefined. As in its reference, a
   // NumPy integer keeps the low bits, and a narrower one is zero.
   if (x.isFloat() && isa<IntegerType>(element) && !element.isInteger(1) &&

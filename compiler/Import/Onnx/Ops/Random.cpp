@@ -1,8 +1,11 @@
 // Random numbers. They are drawn anew by each call, from the model's seed.
 
+#include "compiler/Dialect/Stablehlo/Seed.h"
 #include "compiler/Import/Onnx/Ops/Families.h"
 #include "compiler/Import/Onnx/Ops/Shared.h"
 #include "compiler/Import/Tensors/Indexing.h"
+
+#include <bit>
 
 namespace ferrule::onnx {
 namespace {
@@ -19,9 +22,17 @@ Tensor draw(Node &node, RngDistribution distribution, const Shape &shape,
     return node.full(shape, element, 0);
   Value sizes = node.vectorOfSizes(shape);
   Value first = node.scalar(a, element), second = node.scalar(b, element);
-  return node.wrap(stablehlo::RngOp::create(node.getBuilder(), node.getLoc(),
-                                            tensorOf(shape, element), first,
-                                            second, sizes, distribution));
+  auto op = stablehlo::RngOp::create(node.getBuilder(), node.getLoc(),
+                                     tensorOf(shape, element), first, second,
+                                     sizes, distribution);
+  if (node.has("seed"))
+    op->setAttr(seedAttrName,
+                node.getBuilder().getI64IntegerAttr(
+                    node.type() == "Dropout"
+                        ? static_cast<uint32_t>(node.integer("seed"))
+                        : std::bit_cast<uint32_t>(
+                              static_cast<float>(node.number("seed")))));
+  return node.wrap(op);
 }
 
 /// With no input, the shape is an attribute.
