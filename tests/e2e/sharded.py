@@ -18,10 +18,10 @@ def mesh_of(**sizes):
     return jax.sharding.Mesh(devices.reshape(*sizes.values()), tuple(sizes))
 
 
-def mlp(x, w1, w2):
+def mlp(x, w1, w2, *, mesh):
     """The first layer's columns and the second's rows are shared out."""
 
-    @partial(jax.shard_map, mesh=mesh_of(tp=2), in_specs=(P(), P(None, "tp"), P("tp")), out_specs=P())
+    @partial(jax.shard_map, mesh=mesh, in_specs=(P(), P(None, "tp"), P("tp")), out_specs=P())
     def layers(x, w1, w2):
         return lax.psum(jax.nn.gelu(x @ w1) @ w2, "tp")
 
@@ -72,6 +72,6 @@ if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 4)
     root, rng = Path(sys.argv[1]), np.random.default_rng(0)
     operands = [rng.standard_normal(shape, np.float32) / 4 for shape in ((8, 32), (32, 128), (128, 16))]
-    write(root / "mlp", mlp, operands)
+    write(root / "mlp", partial(mlp, mesh=mesh_of(tp=2)), operands)
     write(root / "whole_mlp", whole_mlp, operands)
     write(root / "collectives", collectives, [rng.integers(-9, 9, (8, 12)).astype(np.float32)])

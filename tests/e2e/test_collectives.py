@@ -3,14 +3,17 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 import ferrule
 
 from . import commands
+from .sharded import mlp
 
 LAUNCHERS = {
     "open-mpi": "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none "
@@ -63,7 +66,8 @@ def test_a_tensor_parallel_mlp_matches_one_process(launcher, sharded, tmp_path):
 def test_weights_are_shared_out_at_load(sharded, tmp_path, capsys):
     """A model for two processes can be compiled and saved by one."""
     x, w1, w2 = arrays(sharded / "mlp/inputs.npz")
-    model = ferrule.compile(sharded / "mlp/text", weights={1: w1, 2: w2}, explain=True)
+    mesh = jax.sharding.AbstractMesh((2,), ("tp",), axis_types=(jax.sharding.AxisType.Auto,))
+    model = ferrule.compile(partial(mlp, mesh=mesh), (x, w1, w2), weights={1: w1, 2: w2}, explain=True)
     at_load, in_calls = capsys.readouterr().out.split("main:")
     assert "dynamic_slice" in at_load
     assert "dynamic_slice" not in in_calls
@@ -74,7 +78,7 @@ def test_weights_are_shared_out_at_load(sharded, tmp_path, capsys):
         import sys, ferrule, numpy as np
         model, x, y = ferrule.load(sys.argv[1]), np.load(sys.argv[2])["arr_0"], np.load(sys.argv[3])["arr_0"]
         for _ in range(2):
-            np.testing.assert_allclose(model(x), y, atol=2e-6)"""
+            np.testing.assert_allclose(*model(x), y, atol=2e-6)"""
     result = launch(2, sys.executable, "-c", script, tmp_path / "m.fexe", *sorted(sharded.glob("mlp/*puts.npz")))
     assert result.returncode == 0, result.stderr
 

@@ -130,17 +130,15 @@ def test_tuples_and_tokens(target):
 
 def test_symbolic_sizes(target):
     def function(x):
-        jax.ffi.ffi_call("look", (), has_side_effect=True, input_layouts=[(1, 0)])(x * 2)
-        return x
+        longer = jax.ShapeDtypeStruct((2 * x.shape[0], 4), x.dtype)
+        return jax.ffi.ffi_call("repeat", longer, input_layouts=[(1, 0)])(x * 2) + 1
 
-    seen = []
-    check = jax.export.DisabledSafetyCheck.custom_call("look")
+    check = jax.export.DisabledSafetyCheck.custom_call("repeat")
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4"), np.float32)
     exported = jax.export.export(jax.jit(function), disabled_checks=[check])(spec)
-    model = ferrule.compile(exported, target=target, custom_calls={"look": seen.append})
+    model = ferrule.compile(exported, target=target, custom_calls={"repeat": lambda columns: columns.T.repeat(2, 0)})
     for x in (X[0], X.reshape(6, 4)):
-        model(x)
-        np.testing.assert_array_equal(seen.pop(), 2 * x.T)
+        np.testing.assert_array_equal(model(x), 2 * x.repeat(2, 0) + 1)
 
 
 @pytest.mark.parametrize(
@@ -212,6 +210,8 @@ def test_a_callback_cannot_be_saved(tmp_path):
     function = jax.jit(lambda x: jax.pure_callback(np.sin, x, x))
     with pytest.raises(ferrule.Error, match="pure_callback"):
         ferrule.compile(function, (X,)).save(tmp_path / "m.fexe")
+    with pytest.raises(ferrule.Error, match="calls back into Python"):
+        ferrule.compile(function, (X,), output=tmp_path / "m.fexe")
     assert not list(tmp_path.iterdir())
     with pytest.raises(ferrule.Error, match="'xla_ffi_python_cpu_callback' is a Python callback"):
         ferrule.compile(function.lower(X).as_text())

@@ -88,17 +88,39 @@ LogicalResult inlineComputation(Operation *op, int64_t processes) {
   return success();
 }
 
+int64_t meshSizeOf(Operation *op) {
+  for (StringRef side : {"in_shardings", "out_shardings"})
+    if (std::optional<Mesh> mesh =
+            findMesh(itemOf<Attribute>(itemOf(op->getAttr(side), 0), 0)))
+      return mesh->size();
+  return 1;
+}
+
 struct InlineManualComputationsPass
     : impl::InlineManualComputationsPassBase<InlineManualComputationsPass> {
   void runOnOperation() override {
-    FailureOr<ProcessGrid> grid = ProcessGrid::of(getOperation());
+    ModuleOp module = getOperation();
+    SmallVector<Operation *> computations;
+    module.walk([&](Operation *op) {
+      if (op->getName().getStringRef() == "sdy.manual_computation")
+        computations.push_back(op);
+    });
+    if (computations.empty())
+      return;
+    FailureOr<ProcessGrid> grid = ProcessGrid::of(module);
     if (failed(grid))
       return signalPassFailure();
-    getOperation().walk([&](Operation *op) {
-      if (op->getName().getStringRef() == "sdy.manual_computation" &&
-          failed(inlineComputation(op, grid->size())))
-        signalPassFailure();
-    });
+    // For an abstract mesh, JAX states one partition.
+    if (grid->size() == 1) {
+      for (Operation *op : computations)
+        grid->partitions = std::max(grid->partitions, meshSizeOf(op));
+      module->setAttr("mhlo.num_partitions",
+                      Builder(module).getI32IntegerAttr(
+                          static_cast<int32_t>(grid->partitions)));
+    }
+    for (Operation *op : computations)
+      if (failed(inlineComputation(op, grid->size())))
+        return signalPassFailure();
   }
 };
 

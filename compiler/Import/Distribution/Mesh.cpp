@@ -35,16 +35,16 @@ std::optional<Mesh> Mesh::from(Attribute description) {
 }
 
 DenseIntElementsAttr Mesh::groupsAlong(ArrayRef<Attribute> axes) const {
-  int64_t count = std::ssize(processes);
+  int64_t count = size();
   // How far each member of a group is from its first, in the mesh's order.
   SmallVector<int64_t> offsets = {0};
   for (Attribute axis : axes) {
-    int64_t stride = count, size = 0;
+    int64_t stride = count, length = 0;
     for (auto [name, whole] : sizes) {
       if (name == itemOf<StringAttr>(axis, 0)) {
         bool isPart = cast<ArrayAttr>(axis).size() > 1;
-        size = isPart ? sizeAt(axis, 2) : whole;
-        int64_t through = size * (isPart ? sizeAt(axis, 1) : 1);
+        length = isPart ? sizeAt(axis, 2) : whole;
+        int64_t through = length * (isPart ? sizeAt(axis, 1) : 1);
         if (through == 0 || whole % through != 0)
           return {};
         stride /= through;
@@ -52,11 +52,11 @@ DenseIntElementsAttr Mesh::groupsAlong(ArrayRef<Attribute> axes) const {
       }
       stride /= whole;
     }
-    if (size == 0 || size * std::ssize(offsets) > count)
+    if (length == 0 || length * std::ssize(offsets) > count)
       return {};
     SmallVector<int64_t> finer;
     for (int64_t offset : offsets)
-      for (int64_t step : llvm::seq(size))
+      for (int64_t step : llvm::seq(length))
         finer.push_back(offset + step * stride);
     offsets = std::move(finer);
   }

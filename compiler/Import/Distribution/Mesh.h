@@ -19,6 +19,8 @@ public:
   /// Nothing if the attribute is no mesh, or has too many processes.
   static std::optional<Mesh> from(Attribute description);
 
+  int64_t size() const { return std::ssize(processes); }
+
   /// A row for each set of processes that differ only along `axes`, ordered by
   /// those with the first as the slowest. Null unless the mesh has them all,
   /// and they are distinct.
