@@ -98,6 +98,12 @@ CASES = {
         }""",
         [[counting(3, 4), np.int32(i)] for i in [(-1, -3, 0, 2), (1,), ()]],
     ),
+    "gather-by-many-constant-indices": (
+        f"""(float[n] x) => (y) <int64[300] i = {{{", ".join(str(i % 7 - 3) for i in range(300))}}}> {{
+            y = Gather(x, i)
+        }}""",
+        [[counting(4)], [counting(9)]],
+    ),
     "range-of-integers": (
         "(int32 a, int32 b, int32 c) => (y) { y = Range(a, b, c) }",
         [[np.array(x, np.int32) for x in each] for each in [(0, 5, 1), (9, -2, -3), (3, 3, 2), (5, 1, 2), (1, 8, 7)]],
@@ -162,6 +168,10 @@ def test_operands_that_were_attributes(main_configuration):
         ("(float[n] x, int64[2] to) => (y) { y = Reshape(x, to) }", [counting(6), i64([-1, -1])], "are -1"),
         ("(float[n] x, float[m] z) => (y) { y = Add(x, z) }", [counting(2), counting(3)], "broadcast"),
         ("(float[n] x) => (y) <int64 i = {4}> { y = Gather(x, i) }", [counting(4)], "the index 4"),
+        ("(float[n] x, int64[k] i) => (y) { y = Gather(x, i) }", [counting(4), i64([0, 4])], "out of range"),
+        ("(float[n] x, int64[k] i) => (y) { y = GatherElements(x, i) }", [counting(4), i64([-5])], "out of range"),
+        ("(float[n] x, int64[1] i) => (y) { y = GatherND(x, i) }", [counting(4), i64([4])], "out of range"),
+        ("(float[n] x, int64[n] i) => (y) { y = ScatterElements(x, i, x) }", [counting(1), i64([1])], "out of range"),
         ("(float[n, 2] x) => (y) { y = Squeeze(x) }", [counting(1, 2)], "--shape=x=SIZES"),
         ("(int64 a, int64 b) => (y) { y = Range(a, a, b) }", [i64(1), i64(0)], "must not be 0"),
     ],

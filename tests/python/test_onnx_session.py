@@ -82,6 +82,11 @@ def test_dimensions_of_one_name_may_differ_as_in_onnx_runtime():
     assert session.run(None, {"a": X[0], "b": X[1, :1]})[0].tolist() == [0, 1, 2, 3]
 
 
+def test_a_size_that_changes_a_rank_is_compiled_in():
+    session = ferrule.onnx.InferenceSession(parse("(float[n, 3] x) => (y) { y = Squeeze(x) }"))
+    assert [session.run(None, {"x": X[:n]})[0].shape for n in (2, 1)] == [(2, 3), (3,)]
+
+
 def test_a_missing_provider_falls_back_to_the_cpu():
     with pytest.warns(UserWarning, match="CoreMLExecutionProvider is not available"):
         session = ferrule.onnx.InferenceSession(TWO_OUTPUTS, providers=[("CoreMLExecutionProvider", {})])

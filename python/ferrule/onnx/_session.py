@@ -113,11 +113,9 @@ class InferenceSession:
         try:
             results = self._call(executable, tensors)
         except Error as error:
-            # Such as inputs that break the model's promise that two dimensions of one name are equal.
-            try:
-                results = self._call(self._compile_for(tensors, structure, exact_shapes=True), tensors)
-            except Error:
-                raise error from None
+            if "--shape=" not in str(error) and not self._names_conflict(tensors):
+                raise
+            results = self._call(self._compile_for(tensors, structure, exact_shapes=True), tensors)
         return [self._gather(name, results) for name in output_names or self._outputs]
 
     def _describe(self, role: str) -> list[NodeArg]:
@@ -125,6 +123,16 @@ class InferenceSession:
 
     def _needs_shape(self, name: str, value: Mapping[str, Any]) -> bool:
         return name not in self._declared or (value["shape"] is None and name not in self._options.get("shape", ()))
+
+    def _names_conflict(self, tensors: Mapping[str, Any]) -> bool:
+        """Whether two dimensions of one name differ, which ONNX Runtime allows."""
+        sizes = {
+            (dimension, size)
+            for name, value in self._declared.items()
+            for dimension, size in zip(value["shape"] or (), np.shape(tensors.get(name, 0)))
+            if isinstance(dimension, str)
+        }
+        return len(sizes) > len(dict(sizes))
 
     def _flatten(self, feed: Mapping[str, Any]) -> tuple[Mapping[str, Any], Flags]:
         """The tensors by their names in the executable, and the flags that say how they are grouped."""

@@ -1,6 +1,7 @@
 // The ops that make tensors, read their sizes, or move their elements.
 
 #include "compiler/Import/Onnx/Converter.h"
+#include "compiler/Import/Onnx/Indices.h"
 #include "compiler/Import/Tensors/Quantization.h"
 
 #include <cmath>
@@ -315,7 +316,7 @@ Results convertGather(Node &n) {
   if (n.hasFailed())
     return {};
   if (!known || known->size() != 1)
-    return {takeFromAny(x, wrapIndices(indices, size), axis)};
+    return {takeFromAny(x, checkedIndices(n, indices, size), axis)};
   Shape shape = x.shape();
   shape.insert(shape.erase(shape.begin() + axis), indices.rank(), 1);
   Expr start = known->front() < 0 ? size + known->front() : known->front();

@@ -2,6 +2,7 @@
 
 #include "compiler/Import/Tensors/Indexing.h"
 
+#include "compiler/Import/Onnx/Indices.h"
 #include "compiler/Import/Onnx/Ops/Families.h"
 #include "compiler/Import/Onnx/Ops/Shared.h"
 
@@ -29,7 +30,7 @@ std::pair<int64_t, Tensor> indicesAlongAxis(Node &node) {
   if (!node.requireInteger(indices, "the indices") ||
       !node.requireRank(indices, x.rank(), "the indices"))
     return {};
-  return {axis, wrapIndices(indices, x.size(axis))};
+  return {axis, checkedIndices(node, indices, x.size(axis))};
 }
 
 /// Input 1, as vectors that index the axes of input 0 from `first` on.
@@ -47,8 +48,7 @@ Tensor indexVectors(Node &node, int64_t first) {
   }
   Shape shape = x.shape();
   Tensor sizes = node.vectorOfSizes(ArrayRef(shape).slice(first, *length));
-  indices = indices.to(node.i64());
-  return where(indices < 0, indices + sizes, indices);
+  return checkedIndices(node, indices.to(node.i64()), sizes);
 }
 
 Results gatherElements(Node &node) {
