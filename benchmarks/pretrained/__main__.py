@@ -24,11 +24,12 @@ def measure(name: str, rounds: int) -> tuple[float, bool, list[str]]:
     runtimes: list[Any] = [ferrule.onnx, onnxruntime]
     sessions, seconds = zip(*(timed(functools.partial(runtime.InferenceSession, path)) for runtime in runtimes))
     own, peer = (Contender([functools.partial(session.run, None, feed)]) for session in sessions)
-    error = difference(own.calls[0](), peer.calls[0]())
+    references = peer.calls[0]()
+    error = difference(own.calls[0](), references)
     turns = [(take_turn(own, gpu=False), take_turn(peer, gpu=False)) for _ in range(rounds)]
     speed = statistics.median(theirs / ours for ours, theirs in turns)
     times = [f"{statistics.median(column):.4g}" for column in zip(*turns)]
-    agrees = error <= model.tolerance
+    agrees = error <= model.allowance(feed, references)
     verdict = f"{error:.1e}" + ("" if agrees else " WRONG")
     return speed, agrees, [name, *times, f"{speed:.2f}", verdict, *(f"{each:.2f}" for each in seconds)]
 

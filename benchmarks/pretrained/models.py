@@ -6,11 +6,12 @@ import functools
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 CACHE = Path(
     os.environ.get("FERRULE_CACHE") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "ferrule")
@@ -27,9 +28,18 @@ class Pretrained:
     sizes: list[tuple[int, ...]]
     # The most that the norm of the difference from ONNX Runtime may be, relative to the norm of its result.
     tolerance: float = 1e-4
+    # The model that this one was quantised from.
+    original: Pretrained | None = None
 
     def feeds(self) -> list[Feed]:
         return [self.draw(np.random.default_rng(0), *sizes) for sizes in self.sizes]
+
+    def allowance(self, feed: Feed, references: list[Any]) -> float:
+        """In a quantised model, one activation that rounds the other way changes all that follows, even between
+        ONNX Runtime's own levels of optimisation. So it may differ by as much as quantising changed it."""
+        if not self.original:
+            return self.tolerance
+        return difference(references, onnxruntime.InferenceSession(self.original.fetch()).run(None, feed))
 
 
 def download(repository: str, file: str) -> Path:
@@ -85,12 +95,10 @@ def phonemes(rng: np.random.Generator, length: int) -> Feed:
 minilm = functools.partial(download, "Xenova/all-MiniLM-L6-v2")
 piper = functools.partial(download, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 
+MINILM = Pretrained(functools.partial(minilm, "onnx/model.onnx"), sentences, [(4, 64), (1, 7), (3, 130)])
 MODELS = {
-    "minilm": Pretrained(functools.partial(minilm, "onnx/model.onnx"), sentences, [(4, 64), (1, 7), (3, 130)]),
-    # An activation that rounds to the next of its 256 levels changes all that follows.
-    "minilm-int8": Pretrained(
-        functools.partial(minilm, "onnx/model_quantized.onnx"), sentences, [(4, 64), (1, 7), (3, 130)], 1e-1
-    ),
+    "minilm": MINILM,
+    "minilm-int8": replace(MINILM, fetch=functools.partial(minilm, "onnx/model_quantized.onnx"), original=MINILM),
     "resnet50": Pretrained(functools.partial(export, "resnet50"), images, [(1,), (3,)]),
     "gpt2": Pretrained(functools.partial(export, "gpt2"), continuation, [(1, 1, 128), (1, 9, 0), (2, 3, 17)]),
     "whisper-tiny": Pretrained(functools.partial(export, "whisper_tiny"), speech, [(1, 16), (2, 3)]),
