@@ -21,10 +21,15 @@ constexpr StringLiteral interleavedAttrName = "ferrule.interleaved";
 constexpr int64_t mostDepth = 32768;
 constexpr int64_t blockColumns = 128;
 
+/// It takes as long over a few rows as over a whole tile of them.
+bool suitsAmx(const Contraction &c, const Target &target) {
+  return c.rows.bounds().max > 4 && amx::multiplies(target, c.element, c.accumulator);
+}
+
 /// What the instruction asks of the operands.
 struct Layout {
   Layout(const Contraction &c, const Target &target)
-      : usesAmx(amx::multiplies(target, c.element, c.accumulator)),
+      : usesAmx(suitsAmx(c, target)),
         tile(usesAmx ? amx::sums : RegisterTile::of(target, c.accumulator)),
         left(usesAmx ? c.element : IntegerType::get(c.element.getContext(), 16)),
         group(4 / bytesOf(left)),
@@ -228,7 +233,7 @@ bool accepts(Operation *op, const Target &target) {
   Contraction c(op);
   bool hasPairs = c.element.isSignlessInteger(8) && c.accumulator.isSignlessInteger(32) &&
                   target.has(target.has("avx512f") ? "avx512bw" : "avx2");
-  return (hasPairs || amx::multiplies(target, c.element, c.accumulator)) && c.depth.isConstant() &&
+  return (hasPairs || suitsAmx(c, target)) && c.depth.isConstant() &&
          c.depth != 0 && c.depth.constantTerm() <= mostDepth &&
          c.columns.bounds().max > 2 && isKnownAtLoad(c.rhs);
 }

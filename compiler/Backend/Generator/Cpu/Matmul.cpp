@@ -16,7 +16,7 @@
 namespace ferrule::generator {
 namespace {
 
-constexpr int64_t mostBlockRows = 144;
+constexpr int64_t mostBlockRows = 144, leastBlockRows = 36;
 constexpr int64_t mostBlockDepth = 320;
 constexpr int64_t mostBlockColumns = 256;
 constexpr int64_t leastPackedColumns = 64;
@@ -39,7 +39,7 @@ public:
         tile(RegisterTile::of(k.target, c.accumulator)),
         width(registerLanes(k.target, c.accumulator)),
         panels(ceilDiv(c.columns, tile.columns)), rhsIsPacked(isPacked()),
-        blockRows(balancedBlock(c.rows, mostBlockRows, tile.rows)),
+        blockRows(chooseBlockRows()),
         blockDepth(chooseBlockDepth()),
         blockPanels(
             std::min(mostBlockColumns / (rhsIsPacked ? 1 : 2) / tile.columns,
@@ -227,6 +227,15 @@ private:
     bool conflicts = stride && *stride * bytesOf(c.element) % 4096 == 0 &&
                      blockRows > tile.rows;
     return stride && *stride >= 0 && !conflicts ? stride : std::nullopt;
+  }
+
+  /// Lower blocks read the right operand more often, but give each thread work.
+  int64_t chooseBlockRows() const {
+    int64_t most = mostBlockRows;
+    while (rhsIsPacked && most / 2 >= leastBlockRows &&
+           (c.batch * ceilDiv(c.rows, most) * panels).bounds().max < 2 * plannedThreads(k.target))
+      most /= 2;
+    return balancedBlock(c.rows, most, tile.rows);
   }
 
   int64_t chooseBlockDepth() const {

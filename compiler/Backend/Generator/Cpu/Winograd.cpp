@@ -56,6 +56,11 @@ Value transformFilter(GraphBuilder &g, Value filter) {
   return g.convert(g.sum(terms, 1), g.getBuilder().getF32Type());
 }
 
+/// Panels stay narrow, since few tiles leave nothing else to share out.
+RegisterTile registerTileFor(const Target &target, Type element) {
+  return RegisterTile::of(target, element, /*narrow=*/target.vectorBytes() > 32);
+}
+
 Shape tilesOf(Value result) {
   Shape shape = shapeOf(result);
   return {shape[0], ceilDiv(shape[1], 2), ceilDiv(shape[2], 2)};
@@ -64,7 +69,7 @@ Shape tilesOf(Value result) {
 class Winograd {
 public:
   Winograd(Job &job, Operation *op)
-      : c(op), k(job, "winograd"), tile(RegisterTile::of(k.target, c.element)),
+      : c(op), k(job, "winograd"), tile(registerTileFor(k.target, c.element)),
         width(registerLanes(k.target, c.element)), shape(shapeOf(c.result)),
         grid(tilesOf(c.result)), tiles(product(grid)),
         channels(c.depthRun.constantTerm()), rowStride(channels + 16) {
@@ -85,7 +90,7 @@ public:
   /// transform.
   void emit() {
     Expr blocks = ceilDiv(tiles, blockTiles), panels = c.columns / tile.columns;
-    Expr groups = ceilDiv(panels, blocks.bounds().max >= 16 ? 4 : 2);
+    Expr groups = std::min(panels.constantTerm(), llvm::divideCeilSigned(plannedThreads(k.target), std::min<int64_t>(blocks.bounds().max, 1 << 30)));
     Expr groupPanels = ceilDiv(panels, groups);
     auto [begin, end] = k.launch(blocks * groups, tiles * points * channels *
                                                       c.columns / width / 2);
@@ -243,7 +248,7 @@ bool accepts(Operation *any, const Target &target) {
          filter[2].constantTerm() >= leastChannels &&
          filter[2].constantTerm() <= mostChannels && filter[3].isConstant() &&
          filter[3].constantTerm() >= leastChannels &&
-         filter[3].isMultipleOf(RegisterTile::of(target, c.element).columns) &&
+         filter[3].isMultipleOf(registerTileFor(target, c.element).columns) &&
          product(tilesOf(c.result)).bounds().max >= leastTiles &&
          (op->hasAttr(transformedAttrName) ||
           (!op->getParentOfType<plan::SegmentOp>() && isKnownAtLoad(c.rhs)));
@@ -254,7 +259,7 @@ bool accepts(Operation *any, const Target &target) {
 void packFilter(Operation *op, RewriterBase &rewriter, const Target &target) {
   Value filter = op->getOperand(1);
   Expr channels = shapeOf(filter)[2], columns = shapeOf(filter)[3];
-  int64_t width = RegisterTile::of(target, rewriter.getF32Type()).columns;
+  int64_t width = registerTileFor(target, rewriter.getF32Type()).columns;
   GraphBuilder g(rewriter, op->getLoc());
   Value transformed = transformFilter(g, filter);
   auto inPanels = [&](Value part, int64_t count) {
