@@ -46,6 +46,12 @@ private:
 };
 
 LogicalResult checkTypes(Operation *op) {
+  // Kernels give the numbers from here on to symbols of their own.
+  constexpr unsigned mostSymbols = 1U << 16;
+  if (auto symbol = op->getAttrOfType<SizesAttr>("symbol");
+      symbol && symbol.getMap().getNumSymbols() >= mostSymbols)
+    return emitError(op->getLoc()) << "a function may have at most "
+                                   << mostSymbols - 1 << " dynamic sizes";
   SmallVector<Type> types(op->getResultTypes());
   for (Region &region : op->getRegions())
     llvm::append_range(types, region.getArgumentTypes());

@@ -1,6 +1,7 @@
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 
 #include "compiler/Dialect/Ferrule/SizeOps.h"
+#include "compiler/Support/ExprProof.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -42,12 +43,21 @@ AffineExpr toAffine(const Expr &expr, MLIRContext *context) {
   return total + expr.constantTerm();
 }
 
+/// A function may have thousands of symbols, so an attribute stores only those
+/// that it uses: for each, its number and its two limits.
+Bounds boundsOf(size_t symbol, ArrayRef<int64_t> limits) {
+  for (; !limits.empty(); limits = limits.drop_front(3))
+    if (std::cmp_equal(limits[0], symbol))
+      return {limits[1], limits[2]};
+  return {0, 0};
+}
+
 Expr fromAffine(AffineExpr expr, ArrayRef<int64_t> limits) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return constant.getValue();
   if (auto symbol = dyn_cast<AffineSymbolExpr>(expr)) {
     size_t id = symbol.getPosition();
-    return Expr::symbol(id, {limits[2 * id], limits[2 * id + 1]});
+    return Expr::symbol(id, boundsOf(id, limits));
   }
   auto binary = cast<AffineBinaryOpExpr>(expr);
   Expr a = fromAffine(binary.getLHS(), limits);
@@ -77,17 +87,16 @@ void FerruleDialect::initialize() {
 
 SizesAttr SizesAttr::get(MLIRContext *context, ArrayRef<Expr> sizes) {
   SmallVector<AffineExpr> results;
-  SmallVector<int64_t> limits;
+  std::map<unsigned, Bounds> symbols;
   for (const Expr &size : sizes) {
     results.push_back(toAffine(size, context));
-    size.forEachSymbol([&](size_t id, Bounds bounds) {
-      limits.resize(std::max(limits.size(), 2 * id + 2));
-      limits[2 * id] = bounds.min;
-      limits[2 * id + 1] = bounds.max;
-    });
+    symbols.merge(symbolsOf(size));
   }
-  return get(context, AffineMap::get(0, limits.size() / 2, results, context),
-             limits);
+  SmallVector<int64_t> limits;
+  for (auto [id, bounds] : symbols)
+    limits.append({id, bounds.min, bounds.max});
+  unsigned count = symbols.empty() ? 0 : symbols.rbegin()->first + 1;
+  return get(context, AffineMap::get(0, count, results, context), limits);
 }
 
 Shape SizesAttr::getSizes() const {
@@ -112,12 +121,21 @@ Attribute SizesAttr::parse(AsmParser &parser, Type) {
         << "sizes need a map of symbols alone, and two limits for each symbol";
     return {};
   }
-  return get(parser.getContext(), map, limits);
+  SmallVector<int64_t> used;
+  for (size_t id : llvm::seq(map.getNumSymbols()))
+    if (map.isFunctionOfSymbol(id))
+      used.append(
+          {static_cast<int64_t>(id), limits[2 * id], limits[2 * id + 1]});
+  return get(parser.getContext(), map, used);
 }
 
 void SizesAttr::print(AsmPrinter &printer) const {
   printer << '<' << getMap() << ", [";
-  llvm::interleaveComma(getLimits(), printer);
+  llvm::interleaveComma(llvm::seq(getMap().getNumSymbols()), printer,
+                        [&](unsigned id) {
+                          Bounds bounds = boundsOf(id, getLimits());
+                          printer << bounds.min << ", " << bounds.max;
+                        });
   printer << "]>";
 }
 

@@ -65,7 +65,7 @@ class DimsParameter : ArrayRefParameter<"int64_t"> {
 def Dims : DimsParameter;
 def OptionalDims : DimsParameter {
   let defaultValue = "::llvm::SmallVector<int64_t>()";
-  let comparator = "$_lhs.empty()";
+  let comparator = "::llvm::equal($_lhs, $_rhs)";
 }
 def OptionalDim : DefaultValuedParameter<"int64_t", "0">;
 def OptionalTolerance : DefaultValuedParameter<"::llvm::APFloat",

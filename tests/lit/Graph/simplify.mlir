@@ -116,3 +116,12 @@ func.func @symbolic_views_cancel(%x: !rows) -> !rows {
   %3 = stablehlo.transpose %2, dims = [1, 0] : (!columns) -> !rows
   return %3 : !rows
 }
+
+// CHECK-LABEL: @equal_gathers_merge
+// CHECK-NEXT: %[[ROW:.*]] = "stablehlo.gather"
+// CHECK-NEXT: return %[[ROW]], %[[ROW]]
+func.func @equal_gathers_merge(%x: tensor<4x8xf32>, %at: tensor<1xi32>) -> (tensor<8xf32>, tensor<8xf32>) {
+  %0 = "stablehlo.gather"(%x, %at) {dimension_numbers = #stablehlo.gather<offset_dims = [0], collapsed_slice_dims = [0], start_index_map = [0]>, slice_sizes = array<i64: 1, 8>} : (tensor<4x8xf32>, tensor<1xi32>) -> tensor<8xf32>
+  %1 = "stablehlo.gather"(%x, %at) {dimension_numbers = #stablehlo.gather<offset_dims = [0], collapsed_slice_dims = [0], start_index_map = [0]>, slice_sizes = array<i64: 1, 8>} : (tensor<4x8xf32>, tensor<1xi32>) -> tensor<8xf32>
+  return %0, %1 : tensor<8xf32>, tensor<8xf32>
+}

@@ -59,6 +59,14 @@ Expr runOf(Operation *op) {
   return last == shape.rend() ? 1 : *last;
 }
 
+/// Kernels of one kind are numbered from 0, so bisection finds the next number.
+std::string unusedName(const SymbolTable &symbols, StringRef kind) {
+  auto nameOf = [&](int number) { return (kind + "_" + Twine(number)).str(); };
+  return nameOf(*llvm::partition_point(llvm::seq(1 << 24), [&](int number) {
+    return symbols.lookup(nameOf(number)) != nullptr;
+  }));
+}
+
 } // namespace
 
 LLVM::LLVMFuncOp createKernelFunction(SymbolTable &symbols,
@@ -96,10 +104,8 @@ Kernel::Kernel(Job &job, StringRef name, TypeRange extraArguments)
   types.append(sizeSymbols.size(), builder.getI64Type());
   llvm::append_range(types, extraArguments);
 
-  size_t number =
-      job.symbols.getOp()->getRegion(0).front().getOperations().size();
   function = createKernelFunction(job.symbols, builder,
-                                  (name + "_" + Twine(number)).str(), types);
+                                  unusedName(job.symbols, name), types);
   unit = function->getParentOfType<plan::KernelOp>();
   unit.setSymbols(llvm::to_vector(sizeSymbols));
   job.lowering.kernels.push_back(unit);
