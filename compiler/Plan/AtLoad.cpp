@@ -8,6 +8,12 @@
 namespace ferrule {
 
 bool belongsToCall(Operation *op) {
+  auto isDynamic = [](Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    return tensor && !tensor.hasStaticShape();
+  };
+  if (llvm::any_of(op->getResultTypes(), isDynamic))
+    return true;
   if (isa<stablehlo::CustomCallOp>(op))
     return !op->hasAttr(invariantAttrName);
   // Control flow may read more than its operands.

@@ -1,5 +1,7 @@
 """The ops that `jax.export` spells differently when a size is symbolic. JAX at each size gives the answers."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -45,6 +47,10 @@ program("symbolic-stride", lambda x: pool(x, (2, 2), (1, x.shape[0]), [(1, 0), (
 program("window-of-pairs", windowed_argmax, "b, n", constraints=["n >= 3"])
 program("pool-gradient", jax.grad(lambda x: pool(x, (1, 2), (1, 2), "VALID").sum()), "b, 2*n", slow=True)
 program("same-convolution", lambda x, w: lax.conv(x, w, (2,), "SAME"), "b, 3, n", "5, 3, 4")
+program("top-k", lambda x: (*lax.top_k(x, 2), *lax.top_k(x, x.shape[0])), "b, n", constraints=["n >= b", "n >= 2"])
+program("approximate-top-k", lambda x: lax.approx_max_k(x, x.shape[0]), "b, n", constraints=["n >= b"])
+program("solve", lambda x, y: jnp.linalg.solve(definite(x), y), "b, 6, 6", "b, 6, n", slow=True)
+program("eigenvalues", lambda x: jnp.linalg.eigvalsh(definite(x)), "b, n, n", slow=True)
 program("sort", lambda x: (jnp.sort(x, 1), jnp.argsort(x, 0), jnp.argmax(x, 1)), "b, n", sizes=LONG)
 program("raw-bits", raw_bits, "b, 4*n")
 program("threefry", lambda x: jax.random.uniform(jax.random.key(3), x.shape), "b, n", slow=True)
@@ -80,6 +86,18 @@ def draw(shapes, sizes):
 def test_exported(function, shapes, constraints, sizes, main_configuration, sandbox):
     calls = [draw(shapes, each) for each in sizes]
     text = exported_text(function, shapes, constraints)
+    outcomes = sandbox.call(run_calls, text, main_configuration.options, True, calls)
+    assert_outcomes(outcomes, calls, lambda *x: tuple(jax.tree.leaves(jax.jit(function)(*x))), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "constraints", "sizes"),
+    [PROGRAMS[name] for name in ("same-pool", "same-convolution", "raw-bits", "cholesky", "sum-of-sizes", "gradient")],
+)
+def test_empty_tensors(function, shapes, constraints, sizes, main_configuration, sandbox):
+    """JAX asserts that no size is 0. Without that, its programs must still be right."""
+    calls = [draw(shapes, {"b": b, "n": n}) for b, n in [(2, 5), (0, 5), (2, 0)]]
+    text = re.sub(r".*@shape_assertion.*", "", exported_text(function, shapes, constraints))
     outcomes = sandbox.call(run_calls, text, main_configuration.options, True, calls)
     assert_outcomes(outcomes, calls, lambda *x: tuple(jax.tree.leaves(jax.jit(function)(*x))), 1e-4)
 

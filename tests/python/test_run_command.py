@@ -49,6 +49,18 @@ def test_results_are_printed_or_written():
     assert_array_equal(np.load(io.BytesIO(piped)), 3 * X)
 
 
+def test_the_size_of_a_result_may_depend_on_data():
+    text = """func.func @main(%n: tensor<1xi32>) -> tensor<?xi32> {
+      %y = stablehlo.dynamic_iota %n, dim = 0 : (tensor<1xi32>) -> tensor<?xi32>
+      return %y : tensor<?xi32>
+    }"""
+    subprocess.run([BIN / "ferrule-compile", "-", "-o", "m.fexe"], input=text, text=True, check=True)
+    np.save("n.npy", np.int32([3]))
+    assert run("m.fexe", "--input=n.npy") == b"i32[3] = [0, 1, 2]\n"
+    np.save("n.npy", np.int32([-3]))
+    assert b"line 2: a size that comes from a tensor's value must be from 0" in run("m.fexe", "--input=n.npy", status=1)
+
+
 def test_bf16_is_read_raw_or_from_f32():
     build(element="bf16")
     np.save("raw.npy", X.astype(ml_dtypes.bfloat16))
