@@ -87,9 +87,11 @@ def _constants_and_calls(operation: Any) -> Iterator[Any]:
 
 
 def _is_large(constant: Any) -> bool:
-    tensor, value = constant.result.type, constant.attributes["value"]
-    dense = isinstance(value, ir.DenseElementsAttr) and not value.is_splat
-    return dense and len(value) > LONGEST_DECIMAL_CONSTANT and str(tensor.element_type) in WEIGHT_TYPES
+    # The bindings raise on reading the value of some other types.
+    if str(constant.result.type.element_type) not in WEIGHT_TYPES:
+        return False
+    value = constant.attributes["value"]
+    return isinstance(value, ir.DenseElementsAttr) and not value.is_splat and len(value) > LONGEST_DECIMAL_CONSTANT
 
 
 def _to_array(constant: Any) -> object:

@@ -46,6 +46,14 @@ class Eager:
         return changed
 
 
+def repeat_twice(flow, body, state):
+    return flow.fori_loop(0, 2, lambda i, s: body(s), state)
+
+
+def count_down(flow, turns, body, state):
+    return flow.while_loop(lambda s: s[0] > 0, lambda s: (s[0] - 1, body(s[1])), (turns, state))[1]
+
+
 def run_block(flow, seed, depth, state, outer):
     """Each choice follows from the seed alone, so both kinds of flow run one program."""
     rng = np.random.default_rng(seed)
@@ -74,12 +82,11 @@ def run_block(flow, seed, depth, state, outer):
             case 5:
                 values.append((a.reshape(-1) + 1).reshape(a.shape))
             case 6:
-                values += flow.fori_loop(0, 2, lambda i, s, body=inner(): body(s), (a, b, c))
+                values += repeat_twice(flow, inner(), (a, b, c))
             case 7:
                 values += flow.switch(c[1, 1] & 1, [inner(), inner()], (a, b, c))
             case 8:
-                start = (c[2, 0] & 3, (a, b, c))
-                values += flow.while_loop(lambda s: s[0] > 0, lambda s, body=inner(): (s[0] - 1, body(s[1])), start)[1]
+                values += count_down(flow, c[2, 0] & 3, inner(), (a, b, c))
     return tuple(pick() for _ in range(STATE))
 
 

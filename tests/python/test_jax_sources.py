@@ -152,3 +152,12 @@ def test_mistakes_are_named():
         ferrule.compile(affine, (PARAMS, X), weights={"v": X})
     with pytest.raises(ferrule.Error, match="could not trace"):
         ferrule.compile(affine)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, jnp.float8_e4m3fn, jnp.int4, np.bool_])
+@pytest.mark.parametrize("size", [1, 300])
+def test_constants_of_types_that_are_not_weights(dtype, size):
+    table = (np.arange(size) % 3 + 1).astype(dtype)
+    model = ferrule.compile(lambda i: jnp.asarray(table)[i], (np.zeros(4, np.int32),))
+    places = np.int32([0, 1, 2, 299]) % size
+    assert np.asarray(model(places)).tolist() == table[places].tolist()
