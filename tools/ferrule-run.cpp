@@ -27,6 +27,7 @@ Runs an executable that ferrule-compile wrote. '-' is standard input or output.
   --entrypoint=NAME  The function to run (default: the only one, or main).
   --gpu=N            The GPU to run on (default: 0, or under mpirun the
                      process's rank on its machine).
+  --seed=N           For a model that draws random numbers (default: 0).
   --inspect          Describe the executable, and run nothing.
   --benchmark        Time repeated calls. With no --input, the inputs are zeros.
   --help             Print this text.
@@ -43,7 +44,7 @@ struct UsageError : std::runtime_error {
 
 struct Options {
   std::vector<std::string> executables, inputs, outputs, weights, entryPoints,
-      gpus;
+      gpus, seeds;
   bool inspect = false, benchmark = false, help = false, version = false;
 };
 
@@ -63,16 +64,22 @@ void substituteRank(std::vector<std::string> &paths) {
                    askLauncher("OMPI_COMM_WORLD_RANK", "PMI_RANK"));
 }
 
+template <typename Number>
+Number parseNumber(const std::string &option, const std::string &text) {
+  Number number = 0;
+  const char *end = text.data() + text.size();
+  auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc() || stop != end || text.starts_with('-'))
+    throw UsageError(option + " needs a number; got '" + text + "'");
+  return number;
+}
+
 int chooseGpu(const Options &options) {
   std::string text =
       options.gpus.empty()
           ? askLauncher("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID")
           : options.gpus.back();
-  int number = -1;
-  const char *end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, number).ptr != end || number < 0)
-    throw UsageError("--gpu needs a number; got '" + text + "'");
-  return number;
+  return parseNumber<int>("--gpu", text);
 }
 
 Options parseOptions(std::span<char *> words) {
@@ -88,7 +95,8 @@ Options parseOptions(std::span<char *> words) {
                  {"--output", &Options::outputs},
                  {"--weights", &Options::weights},
                  {"--entrypoint", &Options::entryPoints},
-                 {"--gpu", &Options::gpus}};
+                 {"--gpu", &Options::gpus},
+                 {"--seed", &Options::seeds}};
   auto nameOf = [](const auto &row) { return row.first; };
 
   Options options;
@@ -255,6 +263,8 @@ void run(FerruleModel *model, const Options &options) {
   const FerruleEntryInfo &entry = info.entries[index];
   for (const std::string &path : options.weights)
     check(ferrule_bind_safetensors(model, path.c_str()));
+  for (const std::string &seed : options.seeds)
+    check(ferrule_set_seed(model, parseNumber<uint64_t>("--seed", seed)));
   check(ferrule_initialize(model, gpu));
   if (!options.outputs.empty() && options.outputs.size() != entry.output_count)
     throw std::runtime_error("'" + std::string(entry.name) + "' needs " +

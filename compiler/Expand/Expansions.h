@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Import/Chlo/Term.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -67,10 +68,13 @@ public:
 
 Values expand(Graph &g, stablehlo::CholeskyOp op);
 Values expand(Graph &g, stablehlo::FftOp op);
+Values expand(Graph &g, chlo::RaggedDotOp op);
 Values expand(Graph &g, stablehlo::RngOp op);
 Values expand(Graph &g, stablehlo::RngBitGeneratorOp op);
 Values expand(Graph &g, stablehlo::SelectAndScatterOp op);
 Values expand(Graph &g, stablehlo::TriangularSolveOp op);
+/// An `if` or a `case`, if it is part of a computation on scalars.
+Values expandScalarBranch(Graph &g, Operation *op);
 
 /// Replaces the call if it is one of JAX's to LAPACK or cuSOLVER.
 LogicalResult expandSolverCall(Graph &g, stablehlo::CustomCallOp op);

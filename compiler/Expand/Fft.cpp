@@ -34,13 +34,7 @@ Axes balance(ArrayRef<int64_t> factors, size_t count) {
   return products;
 }
 
-/// As few as there can be. It is empty if the lines need more than one kernel,
-/// which holds several at once when they are columns.
-Axes chooseRadices(int64_t n, int64_t columns, Type element) {
-  Axes factors = primeFactors(n);
-  if (factors.empty() ||
-      n > numeric::longestLineBytes / bytesOf(element) / (columns == 1 ? 1 : 4))
-    return {};
+Axes fewestRadices(ArrayRef<int64_t> factors) {
   for (size_t count = 1;; ++count) {
     Axes radices = balance(factors, count);
     if (llvm::all_of(radices, [&](int64_t radix) {
@@ -48,6 +42,23 @@ Axes chooseRadices(int64_t n, int64_t columns, Type element) {
         }))
       return radices;
   }
+}
+
+/// It is empty if the lines need more than one kernel, which holds several at
+/// once when they are columns.
+Axes chooseRadices(int64_t n, int64_t columns, Type element) {
+  Axes factors = primeFactors(n);
+  if (factors.empty() ||
+      n > numeric::longestLineBytes / bytesOf(element) / (columns == 1 ? 1 : 4))
+    return {};
+  // After a first pass of 8 or 16, every run of butterflies is whole vectors.
+  if (n % 8 == 0 && !llvm::isPowerOf2_64(n)) {
+    int64_t first = n % 16 == 0 ? 16 : 8;
+    Axes radices = fewestRadices(primeFactors(n / first));
+    radices.insert(radices.begin(), first);
+    return radices;
+  }
+  return fewestRadices(factors);
 }
 
 /// The least length from `least` on that is a power of two times a small

@@ -6,20 +6,26 @@
 
 #include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Numeric/NumericOps.h"
+#include "compiler/Support/Target.h"
 
 namespace ferrule::expand {
 namespace {
 
 using namespace stablehlo;
 
-/// Three halvings. The graph grows with each, and the libraries catch up.
-constexpr int64_t largestByBlocks = 8 * numeric::largestMatrix;
-
 bool isAtMost(Value a, int64_t size) {
   Shape shape = shapeOf(a);
   return llvm::all_of(ArrayRef(shape).drop_front(), [&](const Expr &side) {
     return side.constant().value_or(INT64_MAX) <= size;
   });
+}
+
+/// The graph grows with each halving, and by the third a library catches up. On
+/// a GPU it does by the second, unless a batch shares the many launches.
+bool suitsBlocks(Value a) {
+  bool hasFew = Target::of(a.getParentRegion()->getParentOp()).isCuda() &&
+                shapeOf(a)[0].bounds().max < 4;
+  return isAtMost(a, (hasFew ? 2 : 8) * numeric::largestMatrix);
 }
 
 /// `x` with one batch dimension, in f32 at least.
@@ -129,7 +135,7 @@ Values Matrices::cholesky(Value a, bool lower) {
     Values ofTranspose = cholesky(transpose(a), /*lower=*/true);
     return {transpose(ofTranspose[0]), ofTranspose[1]};
   }
-  if (isAtMost(a, largestByBlocks)) {
+  if (suitsBlocks(a)) {
     Value factor = factorByBlocks(a);
     Term roots = real(diagonal(factor));
     return {factor, firstFailure((roots <= 0) | isNaN(roots))};
@@ -190,7 +196,7 @@ Value Matrices::solve(Value a, Value b, SolveFlags flags) {
   bool lower = flags.lower != flips;
   a = flips ? transpose(a) : a;
   b = flags.leftSide ? b : transpose(b);
-  Value x = isAtMost(a, largestByBlocks)
+  Value x = suitsBlocks(a)
                 ? solveByBlocks(a, b, lower, flags.unitDiagonal)
                 : call("triangular_solve", b, a, {},
                        {flag("lower", lower),

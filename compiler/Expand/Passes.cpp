@@ -12,31 +12,27 @@ namespace {
 using namespace stablehlo;
 
 LogicalResult expandOp(Operation *op) {
-  auto withGraph = [op](function_ref<LogicalResult(expand::Graph &)> expand) {
-    if (!llvm::all_of(op->getOperandTypes(), hasKnownShape) ||
-        !llvm::all_of(op->getResultTypes(), hasKnownShape))
-      return success();
-    ImplicitLocOpBuilder builder(op->getLoc(), op);
-    expand::Graph g(builder);
-    return expand(g);
-  };
-  return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](CustomCallOp call) {
-        return withGraph(
-            [&](expand::Graph &g) { return expand::expandCall(g, call); });
-      })
-      .Case<CholeskyOp, FftOp, RngOp, RngBitGeneratorOp, SelectAndScatterOp,
-            TriangularSolveOp>([&](auto typed) {
-        return withGraph([&](expand::Graph &g) {
-          if (expand::Values values = expand::expand(g, typed);
-              !values.empty()) {
-            op->replaceAllUsesWith(values);
-            op->erase();
-          }
-          return success();
-        });
-      })
-      .Default([](Operation *) { return success(); });
+  if (!llvm::all_of(op->getOperandTypes(), hasKnownShape) ||
+      !llvm::all_of(op->getResultTypes(), hasKnownShape))
+    return success();
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  expand::Graph g(builder);
+  if (auto call = dyn_cast<CustomCallOp>(op))
+    return expand::expandCall(g, call);
+  expand::Values values =
+      TypeSwitch<Operation *, expand::Values>(op)
+          .Case<CholeskyOp, FftOp, chlo::RaggedDotOp, RngOp, RngBitGeneratorOp,
+                SelectAndScatterOp, TriangularSolveOp>(
+              [&](auto typed) { return expand::expand(g, typed); })
+          .Case<CaseOp, IfOp>(
+              [&](auto) { return expand::expandScalarBranch(g, op); })
+          .Default([](Operation *) { return expand::Values(); });
+  // A ragged product that stays has said why. The planner refuses the others.
+  if (values.empty())
+    return failure(isa<chlo::RaggedDotOp>(op));
+  op->replaceAllUsesWith(values);
+  op->erase();
+  return success();
 }
 
 LogicalResult expandModule(ModuleOp module) {

@@ -30,6 +30,24 @@ Values expand(GraphBuilder &g, BroadcastOp op) {
                       ArrayRef(axes).take_back(rankOf(op.getOperand())))};
 }
 
+/// torch_index_select  =>  a gather of whole slices along one dimension.
+Values expand(GraphBuilder &g, TorchIndexSelectOp op) {
+  Value x = op.getOperand(), index = op.getIndex();
+  int64_t axis = op.getDim(), batch = op.getBatchDims();
+  axis += axis < 0 ? rankOf(x) : 0;
+  batch += batch < 0 ? rankOf(index) : 0;
+  Axes batchAxes = axesUpTo(batch), fromIndex = batchAxes;
+  llvm::append_range(fromIndex, llvm::seq(axis, axis + rankOf(index) - batch));
+  Axes sliceSizes(op.getOperand().getType().getShape());
+  std::fill_n(sliceSizes.begin(), batch, 1);
+  sliceSizes[axis] = 1;
+  auto dims = GatherDimensionNumbersAttr::get(
+      op.getContext(), axesExcept(rankOf(op), fromIndex), axis, batchAxes,
+      batchAxes, axis, rankOf(index));
+  return {GatherOp::create(g.getBuilder(), op.getLoc(), op.getType(), x, index,
+                           dims, sliceSizes, /*indices_are_sorted=*/false)};
+}
+
 //===--- Contractions -----------------------------------------------------===//
 
 /// The product of operands of two types is that of both in the widest type in
@@ -263,9 +281,36 @@ bool isPlain(Operation *op) {
          llvm::all_of(op->getResultTypes(), isPlainType);
 }
 
+/// Sizes may be tensors of `index`, which is `i64` on every target.
+void replaceIndexTypes(ModuleOp module) {
+  Type i64 = IntegerType::get(module.getContext(), 64);
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](IndexType) { return i64; });
+  auto retype = [&](ValueRange values) {
+    for (Value x : values)
+      if (isTensorOf(x.getType(), ElementKind::Index))
+        x.setType(replacer.replace(x.getType()));
+  };
+  module.walk([&](Operation *op) {
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      if (auto value = dyn_cast<DenseIntElementsAttr>(constant.getValue());
+          value && value.getElementType().isIndex())
+        constant.setValueAttr(
+            value.mapValues(i64, [](const APInt &x) { return x; }));
+    retype(op->getResults());
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        retype(block.getArguments());
+    if (auto function = dyn_cast<func::FuncOp>(op))
+      function.setType(
+          cast<FunctionType>(replacer.replace(function.getFunctionType())));
+  });
+}
+
 struct ExpandStablehloPass
     : impl::ExpandStablehloPassBase<ExpandStablehloPass> {
   void runOnOperation() override {
+    replaceIndexTypes(getOperation());
     IRRewriter rewriter(&getContext());
     getOperation().getBodyRegion().walk([&](Operation *op) {
       rewriter.setInsertionPoint(op);
@@ -278,11 +323,11 @@ struct ExpandStablehloPass
       GraphBuilder g(rewriter, op->getLoc());
       TypeSwitch<Operation *>(op)
           .Case<BatchNormGradOp, BatchNormInferenceOp, BatchNormTrainingOp,
-                BroadcastOp, DotOp, EinsumOp, MapOp, UnaryEinsumOp>(
-              [&](auto shorthand) {
-                if (Values values = expand(g, shorthand); !values.empty())
-                  rewriter.replaceOp(op, values);
-              })
+                BroadcastOp, DotOp, EinsumOp, MapOp, TorchIndexSelectOp,
+                UnaryEinsumOp>([&](auto shorthand) {
+            if (Values values = expand(g, shorthand); !values.empty())
+              rewriter.replaceOp(op, values);
+          })
           .Case<ConvolutionOp, DotGeneralOp>(
               [&](auto) { unifyOperands(g, op); })
           .Case<ReduceOp, ReduceWindowOp, ScatterOp>(

@@ -136,6 +136,8 @@ public:
                                function.ptr(), FERRULE_HOST_MEMORY));
   }
 
+  void setSeed(uint64_t seed) { check(ferrule_set_seed(model.get(), seed)); }
+
   /// With `mayDefer`, what this machine lacks is reported only by a call.
   void initialize(bool mayDefer) {
     FerruleStatus status =
@@ -327,6 +329,7 @@ NB_MODULE(_runtime, module) {
       .def("bind", &Executable::bind, "key"_a, "array"_a.none())
       .def("bind_handler", &Executable::bindHandler)
       .def("initialize", &Executable::initialize, "may_defer"_a)
+      .def("set_seed", &Executable::setSeed)
       .def("call", &Executable::call)
       .def("save", &Executable::save);
   module.def("add_library_folder", [](const nb::bytes &path) {

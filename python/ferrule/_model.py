@@ -44,6 +44,12 @@ class Model:
         results = self._executable.call(arguments, self._gives_plain_arrays)
         return results if self._gives_plain_arrays else _tree.build(self._signature.result, results)
 
+    def seed(self, seed: int) -> None:
+        """Restarts the random numbers that the model draws for itself. The seed is 0 at first."""
+        if not isinstance(seed, int) or not 0 <= seed < 2**64:
+            raise Error(f"a seed must be an integer from 0 to 2**64 - 1; got {seed!r}")
+        self._executable.set_seed(seed)
+
     def save(self, path: Path) -> None:
         """Writes one file that holds the code and the weights. A failure leaves an existing file as it was."""
         if self._has_callbacks:

@@ -51,6 +51,7 @@ class Executable:
     def bind_handler(self, name: str, function: Callable[..., None], /) -> None:
         """The function takes the operands, the results that it must fill, and the attributes."""
 
+    def set_seed(self, seed: int) -> None: ...
     def initialize(self, may_defer: bool) -> None:
         """With `may_defer`, what this machine lacks is reported only by a call."""
 

@@ -125,6 +125,10 @@ FerruleStatus ferrule_bind_handler(FerruleModel *model, const char *name,
   });
 }
 
+FerruleStatus ferrule_set_seed(FerruleModel *model, uint64_t seed) {
+  return guard([&] { given(model, "model")->setSeed(seed); });
+}
+
 FerruleStatus ferrule_add_library_folder(const char *path) {
   return guard([&] { addLibraryFolder(given(path, "path")); });
 }

@@ -131,6 +131,16 @@ def test_clamp_and_bitcasts(main_configuration, sandbox):
         np.testing.assert_array_equal(result, truth, strict=True)
 
 
+def test_a_long_elementwise_result(configuration, sandbox, tmp_path):
+    """Whole vectors and a tail, of a broadcast, a reversed and a transposed operand."""
+    a, b = normal((5, 37), np.complex64), normal((37, 5), np.complex64, 1)
+
+    def program(a, b):
+        return a * a[0] + a[:, ::-1] * b.T
+
+    check_program(text_of(program, [a, b]), [a, b], by_jax(program, [a, b]), configuration, sandbox, tmp_path)
+
+
 def test_remainder_truncates_each_part_of_the_quotient(main_configuration, sandbox, tmp_path):
     a, b = np.complex64([7 + 3j, -7, 5 - 9j, 1j]), np.complex64([2, 2, 2j, 1 + 1j])
     text = """!z = tensor<4xcomplex<f32>>

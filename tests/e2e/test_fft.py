@@ -22,6 +22,7 @@ TRANSFORMS = [
     transform("irfftn", (3, 4, 5), (3, 4, 8), np.complex64, slow=True),
     transform("irfftn", (2, 4), (7,), np.complex128),
     transform("fftn", (0, 4), (4,), np.complex64),
+    transform("fftn", (3, 300, 600), (300, 600), np.complex64, slow=True),
     transform("rfftn", (3, 96), (96,), np.float32),
     transform("irfftn", (11, 6, 11), (6, 20), np.complex64),
     *(transform("fftn", (n,), (n,), np.complex64, slow=True) for n in (1, 2, 37, 74, 786, 10007, 1 << 18, 30030)),

@@ -10,7 +10,7 @@ import pytest
 from jax import lax
 from scipy import special
 
-from .expanded import assert_near, check_program, normal, sample, text_of
+from .expanded import assert_near, by_jax, check_program, normal, sample, text_of
 from .sandbox import as_arrays, compile_and_run
 
 X = normal((5, 300), np.float32)
@@ -46,6 +46,59 @@ def test_top_k_of_any_length(k, main_configuration, sandbox):
     values, places, again = sandbox.call(compile_and_run, text, main_configuration.options, {}, [X])
     np.testing.assert_array_equal(places, np.argsort(-X)[:, : 3 if k == "3" else -1])
     np.testing.assert_array_equal([values, again], 2 * [np.take_along_axis(X, places, 1)])
+
+
+@pytest.mark.parametrize("batch", sample([(), (2,)], ()))
+def test_ragged_dot_and_its_gradients(batch, main_configuration, sandbox, tmp_path):
+    """One group is empty, and the last rows are in none."""
+    operands = [normal((*batch, 9, 4), np.float32), normal((*batch, 3, 4, 5), np.float32, 1)]
+    sizes = np.int32([[2, 0, 5], [4, 4, 1]])[slice(None) if batch else 0]
+
+    def program(lhs, rhs):
+        product, pull_back = jax.vjp(
+            lambda *both: (jax.vmap(lax.ragged_dot) if batch else lax.ragged_dot)(*both, sizes), lhs, rhs
+        )
+        return product, *pull_back(product)
+
+    text = text_of(program, operands, "cuda")
+    assert "chlo.ragged_dot" in text
+    check_program(text, operands, by_jax(program, operands), main_configuration, sandbox, tmp_path)
+
+
+@pytest.mark.parametrize("rows", ["5", "?"])
+def test_broadcasting_ops(rows, main_configuration, sandbox):
+    text = f"""!x = tensor<{rows}x300xf32>
+    !mask = tensor<{rows}x300xi1>
+    func.func @main(%x: !x, %column: tensor<{rows}xf32>, %row: tensor<300xf32>) -> !x {{
+      %sum = chlo.broadcast_add %x, %column {{broadcast_dimensions = array<i64: 0>}} : (!x, tensor<{rows}xf32>) -> !x
+      %mask = chlo.broadcast_compare %row, %sum {{comparison_direction = #chlo<comparison_direction GT>}}
+        : (tensor<300xf32>, !x) -> !mask
+      %y = chlo.broadcast_select %mask, %row, %sum : (!mask, tensor<300xf32>, !x) -> !x
+      return %y : !x
+    }}"""
+    (got,) = sandbox.call(compile_and_run, text, main_configuration.options, {}, [X, X[:, 0].copy(), X[0]])
+    np.testing.assert_array_equal(got, np.maximum(X + X[:, :1], X[0]))
+
+
+def test_branches_inside_a_reducer(main_configuration, sandbox, tmp_path):
+    def further(a, b):
+        return lax.cond(abs(a) > abs(b), lambda: a, lambda: lax.switch(jnp.int32(b < 0), [lambda: abs(b), lambda: b]))
+
+    text = text_of(lambda x: lax.reduce(x, np.float32(0), further, (1,)), [X])
+    check_program(text, [X], [X[range(5), abs(X).argmax(1)]], main_configuration, sandbox, tmp_path, roundings=0)
+
+
+def test_torch_index_select_and_sizes_of_type_index(main_configuration, sandbox, tmp_path):
+    text = """func.func @main(%x: tensor<5x3x100xf32>, %i: tensor<5x2xi64>, %n: tensor<1xindex>)
+        -> (tensor<5x3x2xf32>, tensor<?xi32>) {
+      %y = "stablehlo.torch_index_select"(%x, %i) {dim = 2 : i64, batch_dims = 1 : i64}
+        : (tensor<5x3x100xf32>, tensor<5x2xi64>) -> tensor<5x3x2xf32>
+      %count = stablehlo.dynamic_iota %n, dim = 0 : (tensor<1xindex>) -> tensor<?xi32>
+      return %y, %count : tensor<5x3x2xf32>, tensor<?xi32>
+    }"""
+    x, i = X.reshape(5, 3, 100), np.arange(10).reshape(5, 2) * 9
+    truths = [np.take_along_axis(x, i[:, None], 2), np.arange(4)]
+    check_program(text, [x, i, np.array([4])], truths, main_configuration, sandbox, tmp_path, roundings=0)
 
 
 def test_block_scaled_dot(main_configuration, sandbox, tmp_path):

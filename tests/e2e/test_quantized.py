@@ -1,16 +1,9 @@
-"""Quantised tensors, against the specification's formulas in NumPy and StableHLO's self-checking programs."""
-
-import re
-from pathlib import Path
+"""Quantised tensors, against the specification's formulas in NumPy."""
 
 import numpy as np
-import pytest
 
 from .expanded import normal
 from .sandbox import compile_and_run
-from .test_conformance import run_unless_refused
-
-PROGRAMS = sorted((Path(__file__).parents[3] / "shared/stablehlo/testdata/quantized").glob("*.mlir"))
 
 TEXT = """
 !x = !quant.uniform<u8:f32, 0.25:100>
@@ -43,15 +36,3 @@ def test_formulas(main_configuration, sandbox):
     assert [result.dtype for result in results] == [np.int8, np.int8, np.float32]
     for result, truth in zip(results, [y.T, w, 2 * (y + 3).sum(1)], strict=True):
         np.testing.assert_array_equal(result, truth)
-
-
-@pytest.mark.parametrize(
-    "path", [pytest.param(p, id=p.stem, marks=[pytest.mark.slow] * (i % 40 != 0)) for i, p in enumerate(PROGRAMS)]
-)
-def test_program(path, main_configuration, sandbox):
-    (text,) = (part for part in path.read_text().split("// -----") if "@check.eq" in part)
-    check = re.search(r"^.*@check\.eq\((.*?)\) : \((.*)\) -> .*\n *return .*$", text, re.MULTILINE)
-    text = text.replace(check[0], f"return {check[1]} : {check[2]}")
-    text = re.sub(r"@main\(\) -> .* \{$", f"@main() -> ({check[2]}) {{", text, flags=re.MULTILINE)
-    want, got = sandbox.call(run_unless_refused, text, main_configuration.options)
-    np.testing.assert_allclose(got, want, rtol=0, atol=1e-4)

@@ -111,7 +111,7 @@ public:
     // A library's fallback may hold an op that no template takes.
     if (failed(decomposeToElemental(segment)))
       return failure();
-    if (!emitTransposingLoop(job))
+    if (!emitInterleavingLoop(job) && !emitTransposingLoop(job))
       emitLoop(job);
     return success();
   }

@@ -2,6 +2,7 @@
 
 #include "compiler/Dialect/Stablehlo/Verifiers/Checker.h"
 
+#include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/InliningUtils.h"
 
@@ -28,6 +29,109 @@ void ChloDialect::initialize() {
 #include "compiler/Dialect/Chlo/ChloOps.cpp.inc"
       >();
   addInterfaces<AlwaysInline>();
+}
+
+/// Reads `precision NAME` as a string and `ragged_dot<...>` as six lists, which
+/// is how portable bytecode holds them. A comparison's enums are StableHLO's.
+Attribute ChloDialect::parseAttribute(DialectAsmParser &parser, Type) const {
+  constexpr StringLiteral names[] = {
+      "lhs_batching_dimensions",    "rhs_batching_dimensions",
+      "lhs_contracting_dimensions", "rhs_contracting_dimensions",
+      "lhs_ragged_dimensions",      "rhs_group_dimensions"};
+  Builder &builder = parser.getBuilder();
+  StringRef word;
+  if (succeeded(parser.parseOptionalKeyword("precision")))
+    return parser.parseKeyword(&word) ? nullptr : builder.getStringAttr(word);
+
+  auto parseEnum = [&](auto symbolize, auto get) -> Attribute {
+    if (parser.parseKeyword(&word))
+      return {};
+    if (auto value = symbolize(word))
+      return get(getContext(), *value);
+    parser.emitError(parser.getNameLoc(), "unknown value ") << word;
+    return {};
+  };
+  if (succeeded(parser.parseOptionalKeyword("comparison_direction")))
+    return parseEnum(
+        [](StringRef name) {
+          return stablehlo::symbolizeComparisonDirection(name);
+        },
+        stablehlo::ComparisonDirectionAttr::get);
+  if (succeeded(parser.parseOptionalKeyword("comparison_type")))
+    return parseEnum(
+        [](StringRef name) { return stablehlo::symbolizeComparisonType(name); },
+        stablehlo::ComparisonTypeAttr::get);
+
+  SmallVector<Attribute> lists(std::size(names), builder.getI64TensorAttr({}));
+  auto parseList = [&]() -> ParseResult {
+    SmallVector<int64_t> axes;
+    if (parser.parseKeyword(&word) || parser.parseEqual() ||
+        parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+          return parser.parseInteger(axes.emplace_back());
+        }))
+      return failure();
+    if (!llvm::is_contained(names, word))
+      return parser.emitError(parser.getNameLoc(), "unknown field ") << word;
+    lists[llvm::find(names, word) - names] = builder.getI64TensorAttr(axes);
+    return success();
+  };
+  if (parser.parseKeyword("ragged_dot") ||
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
+                                     parseList))
+    return {};
+  return builder.getArrayAttr(lists);
+}
+
+SmallVector<int64_t, 4> broadcastAxes(Operation *op, Value operand) {
+  int64_t from = stablehlo::rankOf(operand),
+          to = stablehlo::rankOf(op->getResult(0));
+  auto given = op->getAttrOfType<DenseI64ArrayAttr>("broadcast_dimensions");
+  if (given && from < to)
+    return llvm::to_vector<4>(given.asArrayRef());
+  return llvm::to_vector<4>(llvm::seq(to - from, to));
+}
+
+LogicalResult verifyBroadcast(Operation *op) {
+  using namespace stablehlo;
+  Checker check(op);
+  Value result = op->getResult(0);
+  for (Value x : op->getOperands()) {
+    SmallVector<int64_t, 4> axes = broadcastAxes(op, x);
+    if (!check.count("broadcast dimensions", axes.size(), rankOf(x)) ||
+        !check.dims("broadcast dimensions", axes, rankOf(result)))
+      return failure();
+    for (auto [size, axis] : llvm::zip_equal(sizesOf(x), axes))
+      if (!check.that(size == 1 || mayEqual(size, sizesOf(result)[axis]),
+                      "cannot broadcast ", x.getType(), " to ",
+                      result.getType()))
+        return failure();
+  }
+  return success();
+}
+
+LogicalResult RaggedDotOp::verify() {
+  using namespace stablehlo;
+  Checker check(*this);
+  SmallVector<DimList> lists;
+  for (auto list :
+       getRaggedDotDimensionNumbers().getAsRange<DenseIntElementsAttr>())
+    lists.emplace_back(list.getValues<int64_t>());
+  if (!check.count("lists of dimensions", lists.size(), 6))
+    return failure();
+  DimList lhs = join(lists[0], lists[2]), rhs = join(lists[1], lists[3]);
+  return success(
+      check.count("batch dimensions on the right", lists[1].size(),
+                  lists[0].size()) &&
+      check.count("contracting dimensions on the right", lists[3].size(),
+                  lists[2].size()) &&
+      check.count("ragged dimensions", lists[4].size(), 1) &&
+      check.count("dimensions of groups", lists[5].size(),
+                  llvm::is_contained(lhs, lists[4][0]) ? 0 : 1) &&
+      check.dims("dimensions on the left", lhs, rankOf(getLhs())) &&
+      check.dims("a ragged dimension", lists[4], rankOf(getLhs())) &&
+      check.dims("dimensions on the right", join(rhs, lists[5]),
+                 rankOf(getRhs())) &&
+      check.that(rankOf(getGroupSizes()) > 0, "needs a row of group sizes"));
 }
 
 /// `(%x) inits (%zero) dimension=1 attributes {...} {body} : type`

@@ -9,6 +9,10 @@ def Chlo_Dialect : Dialect {
   let description = "Each of them expands into `stablehlo` ops.";
   let cppNamespace = "::ferrule::chlo";
   let dependentDialects = ["::ferrule::stablehlo::StablehloDialect"];
+  let extraClassDeclaration = [{
+    ::mlir::Attribute parseAttribute(::mlir::DialectAsmParser &parser,
+                                     ::mlir::Type type) const override;
+  }];
 }
 
 class Chlo_Op<string mnemonic, list<Trait> traits = []>
@@ -64,6 +68,57 @@ def MulhiOp : BinaryOp<"mulhi", IntTensor>;
 def NextAfterOp : BinaryOp<"next_after", FloatTensor>;
 def PolygammaOp : BinaryOp<"polygamma", FloatTensor>;
 def ZetaOp : BinaryOp<"zeta", FloatTensor>;
+
+// An op of the same name without the prefix, on operands of smaller shapes.
+class BroadcastingOp<string mnemonic, dag tensors, string syntax, dag rest = (ins)>
+    : Chlo_Op<"broadcast_" # mnemonic> {
+  let arguments = !con(tensors, (ins OptionalAttr<DenseI64ArrayAttr>:$broadcast_dimensions), rest);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = syntax # " attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::verify() { return verifyBroadcast(*this); }
+  }];
+}
+class BroadcastingPair<string mnemonic, dag rest = (ins)>
+    : BroadcastingOp<mnemonic, (ins Tensor:$lhs, Tensor:$rhs), "$lhs `,` $rhs", rest>;
+
+def BroadcastAddOp : BroadcastingPair<"add">;
+def BroadcastAndOp : BroadcastingPair<"and">;
+def BroadcastAtan2Op : BroadcastingPair<"atan2">;
+def BroadcastCompareOp : BroadcastingPair<"compare",
+    (ins AnyAttr:$comparison_direction, OptionalAttr<AnyAttr>:$compare_type)>;
+def BroadcastComplexOp : BroadcastingPair<"complex">;
+def BroadcastDivOp : BroadcastingPair<"divide">;
+def BroadcastMaxOp : BroadcastingPair<"maximum">;
+def BroadcastMinOp : BroadcastingPair<"minimum">;
+def BroadcastMulOp : BroadcastingPair<"multiply">;
+def BroadcastNextAfterOp : BroadcastingPair<"next_after">;
+def BroadcastOrOp : BroadcastingPair<"or">;
+def BroadcastPolygammaOp : BroadcastingPair<"polygamma">;
+def BroadcastPowOp : BroadcastingPair<"power">;
+def BroadcastRemOp : BroadcastingPair<"remainder">;
+def BroadcastSelectOp : BroadcastingOp<"select",
+    (ins BoolTensor:$pred, Tensor:$on_true, Tensor:$on_false), "$pred `,` $on_true `,` $on_false">;
+def BroadcastShiftLeftOp : BroadcastingPair<"shift_left">;
+def BroadcastShiftRightArithmeticOp : BroadcastingPair<"shift_right_arithmetic">;
+def BroadcastShiftRightLogicalOp : BroadcastingPair<"shift_right_logical">;
+def BroadcastSubOp : BroadcastingPair<"subtract">;
+def BroadcastXorOp : BroadcastingPair<"xor">;
+def BroadcastZetaOp : BroadcastingPair<"zeta">;
+
+def RaggedDotOp : Chlo_Op<"ragged_dot"> {
+  let summary = "A product in which one dimension of `lhs` is cut into groups";
+  let description = [{
+    The dimension numbers are six lists: each side's batch dimensions, each
+    side's contracting ones, the ragged one of `lhs`, and that of `rhs`'s groups.
+  }];
+  let arguments = (ins Tensor:$lhs, Tensor:$rhs, IntTensor:$group_sizes,
+      TypedArrayAttrBase<I64ElementsAttr, "lists of dimensions">:$ragged_dot_dimension_numbers,
+      OptionalAttr<ArrayAttr>:$precision_config);
+  let results = (outs Tensor:$result);
+  let hasVerifier = 1;
+}
 
 def ScanOp : Op<Chlo_Dialect, "scan", [AttrSizedOperandSegments,
     AttrSizedResultSegments, RecursiveMemoryEffects]> {

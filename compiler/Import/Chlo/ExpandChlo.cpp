@@ -3,6 +3,7 @@
 
 #include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
+#include "compiler/Import/Chlo/Broadcasts.h"
 #include "compiler/Import/Chlo/Disguises.h"
 #include "compiler/Import/Chlo/Functions.h"
 #include "compiler/Import/Chlo/Scan.h"
@@ -126,6 +127,12 @@ struct ExpandChloPass : impl::ExpandChloPassBase<ExpandChloPass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     getOperation().walk([&](Operation *op) { restoreChloOp(rewriter, op); });
+    if (getOperation()
+            .walk([&](Operation *op) -> WalkResult {
+              return expandBroadcasting(rewriter, op);
+            })
+            .wasInterrupted())
+      return signalPassFailure();
     getOperation().walk([&](Operation *op) {
       if (auto scan = dyn_cast<chlo::ScanOp>(op))
         return expandScan(rewriter, scan);

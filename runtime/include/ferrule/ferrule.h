@@ -156,9 +156,13 @@ FERRULE_API FerruleStatus ferrule_bind_weight(FerruleModel *model, size_t index,
 FERRULE_API FerruleStatus ferrule_bind_safetensors(FerruleModel *model,
                                                    const char *path);
 
-/* Adds an absolute folder in which to look for cuBLASLt and cuDNN, or for the
- * pip wheels that hold them. Each is looked for once, by the first model that
- * needs it. See docs/cuda-runtime.md. */
+/* Restarts the model's random numbers, at any time. The seed is 0 at first.
+ * Each call draws new numbers, and one seed gives one sequence of them. */
+FERRULE_API FerruleStatus ferrule_set_seed(FerruleModel *model, uint64_t seed);
+
+/* Adds an absolute folder in which to look for NVIDIA's libraries and LAPACK,
+ * or for the pip wheels that hold them. Each is looked for once, by the first
+ * model that needs it. See docs/cuda-runtime.md. */
 FERRULE_API FerruleStatus ferrule_add_library_folder(const char *path);
 
 /* Loads the code and packs the weights. A CUDA model goes on the GPU numbered

@@ -196,6 +196,7 @@ public:
     check(ferrule_initialize(get(), ordinal));
     bound.clear();
   }
+  void setSeed(uint64_t seed) { check(ferrule_set_seed(get(), seed)); }
 
   /// Writes to the outputs that have data, and fills in the others.
   void call(size_t entry, const std::vector<Tensor> &inputs,

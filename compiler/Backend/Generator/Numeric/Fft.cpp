@@ -150,7 +150,7 @@ private:
     write(n, first);
     side = 2 - side;
     forEachVector(n + 1, [&](const Expr &i) {
-      output(k, line, i, mix(k, i, read(i), read(Expr(n) - i)));
+      give(i, mix(k, i, read(i), read(Expr(n) - i)));
     });
   }
 
@@ -161,11 +161,11 @@ private:
             k, pass, frequency,
             [&](int64_t r) {
               Expr i = group * pass.length + frequency + r * pass.butterflies;
-              return pass.readsInput ? input(k, line, i) : read(i);
+              return pass.readsInput ? take(i) : read(i);
             },
             [&](int64_t r, const Number &z) {
               Expr i = (group * pass.radix + r) * pass.length + frequency;
-              pass.writesResult ? output(k, line, i, z) : write(i, z);
+              pass.writesResult ? give(i, z) : write(i, z);
             });
       });
     });
@@ -176,8 +176,7 @@ private:
     forEachVector(pass.butterflies, [&](const Expr &j) {
       Numbers results(pass.radix);
       butterfly(
-          k, pass, 0,
-          [&](int64_t r) { return input(k, line, j + r * pass.butterflies); },
+          k, pass, 0, [&](int64_t r) { return take(j + r * pass.butterflies); },
           [&](int64_t r, const Number &z) { results[r] = z; });
       int64_t span = widthFor(pass.radix);
       for (int64_t next = 0; next < pass.radix; next += span) {
@@ -187,6 +186,35 @@ private:
           write(atLane(j, lane) * pass.radix + r + lanes(span), z);
       }
     });
+  }
+
+  /// The hardware cannot follow a butterfly's many strides, so each access asks
+  /// for its counterpart in the next task. A tensor in memory with as many
+  /// numbers as `like` is taken to have them in the same order.
+  void lookAhead(const Buffer &buffer, Value tensor, Value like,
+                 const Expr &i) {
+    constexpr int64_t cachedBytes = 2 << 20;
+    if (elementCount(like).bounds().max <= cachedBytes / bytesOf(element))
+      return;
+    Shape shape = shapeOf(like);
+    shape.pop_back();
+    Expr position = atLane(linearize({line[0], i, line[1]}, shape), 0);
+    Expr step =
+        columns >= together && together > 1 ? together : shape[1] * together;
+    for (int64_t parts : {1, 2})
+      if (elementCount(tensor) == product(shape) * parts)
+        prefetch(k.address(buffer, (position + step) * parts));
+  }
+  Number take(const Expr &i) {
+    for (auto [buffer, tensor] :
+         llvm::zip_equal(k.inputs, k.job.segment.getInputs()))
+      if (!buffer.stable)
+        lookAhead(buffer, tensor, op.getInput(), i);
+    return input(k, line, i);
+  }
+  void give(const Expr &i, const Number &z) {
+    lookAhead(k.outputs.front(), op, op, i);
+    output(k, line, i, z);
   }
 
   int64_t widthFor(int64_t count) const {
@@ -226,7 +254,8 @@ private:
 class GpuTransform : Transform {
 public:
   GpuTransform(Job &job, FftOp op)
-      : Transform(op), team(std::min(passes.front().butterflies, mostThreads)),
+      : Transform(op),
+        team(std::min(n / *llvm::max_element(op.getRadices()), mostThreads)),
         together(linesPerBlock()), k(job, "fft", team * together),
         member(columns == 1 ? k.thread % team : k.thread / together),
         slot(columns == 1 ? k.thread / team : k.thread % together),
