@@ -3,9 +3,10 @@
 
 #include "compiler/Graph/Constants.h"
 #include "compiler/Graph/Passes.h"
-#include "compiler/Graph/TransposedConvolution.h"
 #include "compiler/Graph/Rewriting.h"
+#include "compiler/Graph/TransposedConvolution.h"
 #include "compiler/Graph/View.h"
+#include "compiler/Graph/VolumeConvolution.h"
 
 namespace ferrule::graph {
 
@@ -320,12 +321,16 @@ Value canonicalizeConvolution(GraphBuilder &g, ConvolutionOp op) {
                     Axes{dims.getOutputFeatureDimension()});
   Shape shape = permute(shapeOf(result), order);
   Type type = tensorOf(filled(shape, 4, 1, 1), types.product);
-  Value convolved = skipsHoles ? convolveWithoutHoles(g, input, filter, pair(inputDilations, 1), pair(padded.low, 0), type) : fused::ConvolutionOp::create(
-      g.getBuilder(), g.getLoc(), type, input, filter, Value(),
-      Value(), fused::Activation::None,
-      pair(strides, 1), pair(filterDilations, 1),
-      pair(padded.low, 0), pair(padded.high, 0),
-      static_cast<int64_t>(op.getFeatureGroupCount()));
+  Value convolved =
+      skipsHoles
+          ? convolveWithoutHoles(g, input, filter, pair(inputDilations, 1),
+                                 pair(padded.low, 0), type)
+          : fused::ConvolutionOp::create(
+                g.getBuilder(), g.getLoc(), type, input, filter, Value(),
+                Value(), fused::Activation::None, pair(strides, 1),
+                pair(filterDilations, 1), pair(padded.low, 0),
+                pair(padded.high, 0),
+                static_cast<int64_t>(op.getFeatureGroupCount()));
   return g.convert(g.transpose(g.reshape(convolved, shape), inverse(order)),
                    getElementTypeOrSelf(result));
 }
@@ -338,6 +343,7 @@ struct CanonicalizeContractionsPass
       return signalPassFailure();
     Rules rules;
     rules.add(canonicalizeDot);
+    rules.add(foldOuterWindow);
     rules.add(canonicalizeConvolution);
     rules.apply(getOperation());
   }

@@ -10,6 +10,7 @@ from .cases import case, exact_case, normal, special
 from .harness import differential
 
 NHWC = ("NHWC", "HWIO", "NHWC")
+VOLUME = ("NDHWC", "DHWIO", "NDHWC")
 NCHW = ("NCHW", "OIHW", "NCHW")
 
 
@@ -79,8 +80,18 @@ FORMS = [
     conv("all-dilated", (1, 5, 6, 3), (2, 3, 3, 5), (2, 1), [(2, 0), (1, 3)], lhs_dilation=(3, 2), rhs_dilation=(2, 2)),
     conv("1d", (2, 100, 16), (5, 16, 24), (2,), layouts=("NWC", "WIO", "NWC")),
     conv("1d-causal", (1, 7, 90), (9, 7, 3), padding=[(8, 0)], layouts=("NCW", "OIW", "NCW"), rhs_dilation=(4,)),
-    conv("3d", (1, 5, 6, 7, 8), (3, 3, 3, 8, 16), (1, 2, 1), layouts=("NDHWC", "DHWIO", "NDHWC")),
+    conv("3d", (1, 5, 6, 7, 8), (3, 3, 3, 8, 16), (1, 2, 1), layouts=VOLUME),
     conv("3d-channels-first", (2, 3, 4, 5, 6), (5, 3, 2, 3, 2), layouts=("NCDHW", "OIDHW", "NCDHW")),
+    conv(
+        "3d-strided",
+        (2, 9, 4, 5, 3),
+        (3, 1, 2, 3, 4),
+        (2, 1, 1),
+        [(2, -1), (0, 1), (1, 0)],
+        VOLUME,
+        rhs_dilation=(2, 1, 1),
+    ),
+    conv("3d-transposed", (1, 3, 4, 5, 3), (3, 2, 2, 3, 4), None, 3 * [(1, 2)], VOLUME, lhs_dilation=(2, 2, 1)),
     conv("0d", (9, 12), (12, 5), padding=[], layouts=("NC", "IO", "NC")),
     case("signal", lambda x, taps: jnp.convolve(x, taps), (300,), (11,)),
     case("gradients", gradients, (2, 9, 9, 8), (3, 3, 8, 16), (2, 5, 5, 16)),
