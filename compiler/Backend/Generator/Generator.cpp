@@ -86,6 +86,11 @@ public:
       if (chosen->prepare)
         chosen->prepare(op, rewriter, target);
     } else if (!Elemental::supports(op)) {
+      // Neighbouring results read neighbouring features of a filter.
+      if (isa<fused::ConvolutionOp>(op) &&
+          isView(op->getOperand(1).getDefiningOp()))
+        op->setOperand(1, plan::MaterializeOp::create(rewriter, op->getLoc(),
+                                                      op->getOperand(1)));
       rewriter.replaceOp(op,
                          cast<fused::DecomposableOp>(op).decompose(rewriter));
     }

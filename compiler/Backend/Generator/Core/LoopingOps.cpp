@@ -6,6 +6,8 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr int64_t mostUnrolledTaps = 49;
+
 /// How one dimension of a window slides. Absent attributes have the defaults.
 struct Window {
   std::optional<ArrayRef<int64_t>> strides, dilations;
@@ -34,7 +36,8 @@ Vals initialValues(Elemental &elements, ValueRange scalars, TypeRange results,
 /// Sums the products of the pairs that `factors` gives, in a wide type.
 Val sumOfProducts(Elemental &elements, Operation *op, int64_t width,
                   ArrayRef<Expr> depth,
-                  function_ref<std::pair<Val, Val>(ArrayRef<Expr>)> factors) {
+                  function_ref<std::pair<Val, Val>(ArrayRef<Expr>)> factors,
+                  bool unrolls = false) {
   CodeBuilder &code = elements.code;
   Type result = getElementTypeOrSelf(op->getResult(0)),
        wide = accumulatorType(result);
@@ -43,14 +46,19 @@ Val sumOfProducts(Elemental &elements, Operation *op, int64_t width,
         value, getElementTypeOrSelf(op->getOperand(operand)), wide);
   };
   Val zero = code.splat(Arithmetic::registerType(wide), 0, width);
-  Vals sum = foldIndices(
-      code, depth, zero, [&](ArrayRef<Expr> step, ArrayRef<Val> partial) {
-        auto [a, b] = factors(step);
-        a = widen(a, 0);
-        b = widen(b, 1);
-        return Vals{wide.isInteger(1) ? (a & b) | partial[0]
-                                      : multiplyAdd(a, b, partial[0])};
-      });
+  auto add = [&](ArrayRef<Expr> step, ArrayRef<Val> partial) {
+    auto [a, b] = factors(step);
+    a = widen(a, 0);
+    b = widen(b, 1);
+    return Vals{wide.isInteger(1) ? (a & b) | partial[0]
+                                  : multiplyAdd(a, b, partial[0])};
+  };
+  Vals sum = {zero};
+  if (unrolls)
+    for (int64_t i : llvm::seq(product(depth).constantTerm()))
+      sum = add(delinearize(i, depth), sum);
+  else
+    sum = foldIndices(code, depth, sum, add);
   return code.arithmetic.convert(sum.front(), wide, result);
 }
 
@@ -66,6 +74,62 @@ Vals foldFrom(CodeBuilder &code, ArrayRef<Expr> shape, const Index &outer,
                      return foldFrom(code, shape.drop_front(), index, state,
                                      body);
                    });
+}
+
+/// A window that `isInside` meets no padding, and is written out tap by tap.
+Val convolve(Elemental &elements, stablehlo::ConvolutionOp op,
+             ArrayRef<Expr> index, bool isInside) {
+  auto numbers = op.getDimensionNumbers();
+  Shape filterShape = shapeOf(op.getRhs()),
+        resultShape = shapeOf(op.getResult());
+  size_t rank = index.size(), spatial = rank - 2;
+  Window window{op.getWindowStrides(), op.getRhsDilation(), op.getPadding()};
+
+  Shape depth;
+  SmallVector<int64_t> dilations(rank, 1);
+  for (size_t d : llvm::seq(spatial)) {
+    depth.push_back(filterShape[numbers.getKernelSpatialDimensions()[d]]);
+    if (auto given = op.getLhsDilation())
+      dilations[numbers.getInputSpatialDimensions()[d]] = (*given)[d];
+  }
+  Expr channels = filterShape[numbers.getKernelInputFeatureDimension()];
+  depth.push_back(channels);
+
+  const Expr &feature = index[numbers.getOutputFeatureDimension()];
+  auto groupOf = [&](uint64_t groups) {
+    return groups == 1
+               ? Expr(0)
+               : feature / (resultShape[numbers.getOutputFeatureDimension()] /
+                            static_cast<int64_t>(groups));
+  };
+  int64_t batch = numbers.getOutputBatchDimension();
+  Val zero = elements.code.splat(
+      Arithmetic::registerType(getElementTypeOrSelf(op.getLhs())), 0);
+  return sumOfProducts(
+      elements, op, widthOf(index), depth,
+      [&](ArrayRef<Expr> step) {
+        Index input(rank), filter(rank);
+        input[numbers.getInputBatchDimension()] =
+            groupOf(op.getBatchGroupCount()) * resultShape[batch] +
+            index[batch];
+        input[numbers.getInputFeatureDimension()] =
+            groupOf(op.getFeatureGroupCount()) * channels + step.back();
+        filter[numbers.getKernelInputFeatureDimension()] = step.back();
+        filter[numbers.getKernelOutputFeatureDimension()] = feature;
+        for (size_t d : llvm::seq(spatial)) {
+          bool reversed =
+              op.getWindowReversal() && (*op.getWindowReversal())[d];
+          input[numbers.getInputSpatialDimensions()[d]] = window.tap(
+              d, index[numbers.getOutputSpatialDimensions()[d]], step[d]);
+          filter[numbers.getKernelSpatialDimensions()[d]] =
+              reversed ? depth[d] - 1 - step[d] : step[d];
+        }
+        Val lhs = isInside
+                      ? elements.at(op.getLhs(), input)
+                      : elements.paddedAt(op.getLhs(), input, zero, dilations);
+        return std::pair(lhs, elements.at(op.getRhs(), filter));
+      },
+      /*unrolls=*/isInside);
 }
 
 } // namespace
@@ -170,52 +234,31 @@ Val elementOf(Elemental &elements, stablehlo::DotGeneralOp op,
 Val elementOf(Elemental &elements, stablehlo::ConvolutionOp op,
               ArrayRef<Expr> index) {
   auto numbers = op.getDimensionNumbers();
-  Shape filterShape = shapeOf(op.getRhs()),
-        resultShape = shapeOf(op.getResult());
-  size_t rank = index.size(), spatial = rank - 2;
+  Shape input = shapeOf(op.getLhs()), filter = shapeOf(op.getRhs());
+  Expr depth = filter[numbers.getKernelInputFeatureDimension()];
   Window window{op.getWindowStrides(), op.getRhsDilation(), op.getPadding()};
-
-  Shape depth;
-  SmallVector<int64_t> dilations(rank, 1);
-  for (size_t d : llvm::seq(spatial)) {
-    depth.push_back(filterShape[numbers.getKernelSpatialDimensions()[d]]);
-    if (auto given = op.getLhsDilation())
-      dilations[numbers.getInputSpatialDimensions()[d]] = (*given)[d];
+  SmallVector<Expr> isInside;
+  for (auto [d, axis] : llvm::enumerate(numbers.getInputSpatialDimensions())) {
+    const Expr &output = index[numbers.getOutputSpatialDimensions()[d]],
+               &taps = filter[numbers.getKernelSpatialDimensions()[d]];
+    isInside.append({window.tap(d, output, 0),
+                     input[axis] - 1 - window.tap(d, output, taps - 1)});
+    depth = depth * taps;
   }
-  Expr channels = filterShape[numbers.getKernelInputFeatureDimension()];
-  depth.push_back(channels);
-
-  const Expr &feature = index[numbers.getOutputFeatureDimension()];
-  auto groupOf = [&](uint64_t groups) {
-    return groups == 1
-               ? Expr(0)
-               : feature / (resultShape[numbers.getOutputFeatureDimension()] /
-                            static_cast<int64_t>(groups));
+  auto padded = [&](ArrayRef<Expr> at) {
+    return convolve(elements, op, at, /*isInside=*/false);
   };
-  int64_t batch = numbers.getOutputBatchDimension();
-  Val zero = elements.code.splat(
-      Arithmetic::registerType(getElementTypeOrSelf(op.getLhs())), 0);
-  return sumOfProducts(
-      elements, op, widthOf(index), depth, [&](ArrayRef<Expr> step) {
-        Index input(rank), filter(rank);
-        input[numbers.getInputBatchDimension()] =
-            groupOf(op.getBatchGroupCount()) * resultShape[batch] +
-            index[batch];
-        input[numbers.getInputFeatureDimension()] =
-            groupOf(op.getFeatureGroupCount()) * channels + step.back();
-        filter[numbers.getKernelInputFeatureDimension()] = step.back();
-        filter[numbers.getKernelOutputFeatureDimension()] = feature;
-        for (size_t d : llvm::seq(spatial)) {
-          bool reversed =
-              op.getWindowReversal() && (*op.getWindowReversal())[d];
-          input[numbers.getInputSpatialDimensions()[d]] = window.tap(
-              d, index[numbers.getOutputSpatialDimensions()[d]], step[d]);
-          filter[numbers.getKernelSpatialDimensions()[d]] =
-              reversed ? depth[d] - 1 - step[d] : step[d];
-        }
-        Val lhs = elements.paddedAt(op.getLhs(), input, zero, dilations);
-        return std::pair(lhs, elements.at(op.getRhs(), filter));
-      });
+  if (!depth.isConstant() || depth.constantTerm() > mostUnrolledTaps ||
+      llvm::any_of(op.getLhsDilation().value_or(ArrayRef<int64_t>()),
+                   [](int64_t factor) { return factor != 1; }))
+    return padded(index);
+  // A short sum, such as a depthwise one, would be mostly tests for padding.
+  return elements.branch(
+      getElementTypeOrSelf(op.getResult()), isInside, index,
+      [&](ArrayRef<Expr> at) {
+        return convolve(elements, op, at, /*isInside=*/true);
+      },
+      padded);
 }
 
 } // namespace ferrule::generator
