@@ -15,7 +15,7 @@ import scipy.linalg
 from jax import lax
 
 from . import commands
-from .expanded import check_program, normal, text_of, widened
+from .expanded import assert_near, by_jax, check_program, normal, sample, text_of, widened
 from .harness import compile_to_file
 from .sandbox import compile_and_run
 
@@ -173,6 +173,19 @@ def test_a_nan_spoils_only_its_matrix(function, main_configuration, sandbox):
     a = np.stack([np.eye(3, dtype=np.float32), np.full((3, 3), np.nan, np.float32)])
     (got,) = sandbox.call(compile_and_run, text_of(function, [a]), main_configuration.options, {}, [a])
     np.testing.assert_allclose(got, [[1, 1, 1], 3 * [np.nan]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", sample([(2, 5, 5), (0, 5, 5), (2, 0, 0)], (2, 5, 5)), ids=str)
+def test_sizes_that_vary_or_vanish(shape, main_configuration, sandbox):
+    def program(a):
+        return jnp.linalg.inv(a), jnp.linalg.cholesky(a), jnp.linalg.eigvalsh(a), jnp.linalg.qr(a).R
+
+    a = gram(normal(shape, np.float32)) + 4 * np.eye(shape[-1], dtype=np.float32)
+    declared = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, n, n") if a.size else shape, a.dtype)
+    text = jax.export.export(jax.jit(program))(declared).mlir_module()
+    results = sandbox.call(compile_and_run, text, main_configuration.options, {}, [a])
+    for got, truth in zip(results, by_jax(program, [a]), strict=True):
+        assert_near(got, truth, roundings=64)
 
 
 @pytest.mark.parametrize(
