@@ -111,6 +111,18 @@ def pad(x, value, low, high, between):
 
 
 @case(
+    "(%x: <3xf32>, %v: <f32>, %low: <1xi64>, %high: <1xi64>) -> <3xf32>",
+    """
+    %none = constant dense<0> : <1xi64>
+    %y = dynamic_pad %x, %v, %low, %high, %none : (<3xf32>, <f32>, <1xi64>, <1xi64>, <1xi64>) -> <3xf32>
+    return %y : <3xf32>""",
+    [[floats(3), np.float32(9), ints(shift), ints(-shift)] for shift in (1, -1, 2**32, -(2**32))],
+)
+def edges_past_32_bits(x, value, low, high):
+    return spec_pad(x, value, low, high, [0])
+
+
+@case(
     "(%x: <?xf32>, %v: <f32>) -> <?xf32>",
     """
     %y = pad %x, %v, low = [1], high = [2], interior = [2] : (<?xf32>, <f32>) -> <?xf32>

@@ -20,6 +20,14 @@ bool hasDynamicTypes(Operation *op) {
          llvm::any_of(op->getResultTypes(), isDynamic);
 }
 
+/// The last operands of `op` that are lists of sizes.
+ValueRange sizeListsOf(Operation *op) {
+  if (isa<DynamicPadOp, RealDynamicSliceOp>(op))
+    return op->getOperands().take_back(3);
+  bool hasOne = isa<RngOp>(op) || (takesSizes(op) && !isa<CustomCallOp>(op));
+  return op->getOperands().take_back(hasOne ? 1 : 0);
+}
+
 /// Orders the spellings of one size: a number is the best.
 std::pair<size_t, unsigned> complexityOf(const Expr &size) {
   std::map<unsigned, Bounds> symbols = symbolsOf(size);
@@ -145,6 +153,12 @@ FailureOr<Values> Refiner::copy(Operation *op, GraphBuilder &g) {
     values.evaluate(size.getDefiningOp());
     return Values{size};
   }
+
+  for (Value list : sizeListsOf(op))
+    if (isDynamic(list.getType()))
+      return emitError(op->getLoc())
+             << "a list of sizes must have a static length; got "
+             << list.getType();
 
   Operation *clone = builder.clone(*op, copies);
   if (hasDynamicTypes(op) || takesSizes(op)) {

@@ -94,3 +94,11 @@ func.func @a_slice_that_no_size_allows(%x: tensor<?xf32, #stablehlo.bounds<4>>) 
   %0 = stablehlo.slice %x [0:5] : (tensor<?xf32, #stablehlo.bounds<4>>) -> tensor<5xf32>
   return %0 : tensor<5xf32>
 }
+
+// -----
+
+func.func @a_rank_is_static(%sizes: tensor<?xi32>) -> tensor<?xf32> {
+  // expected-error @+1 {{a list of sizes must have a static length; got 'tensor<?xi32>'}}
+  %0 = stablehlo.dynamic_iota %sizes, dim = 0 : (tensor<?xi32>) -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}

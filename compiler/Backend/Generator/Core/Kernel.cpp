@@ -26,11 +26,18 @@ void forEachShape(plan::SegmentOp segment,
 namespace {
 
 unsigned indexBits(const Job &job) {
-  bool small = job.target.isCuda();
+  bool small = job.target.isCuda(), mayBeFarNegative = false;
   forEachShape(job.segment, [&](ArrayRef<Expr> shape) {
     small &= product(shape).bounds().max <= largestSmallTensor;
+    // A small size may be computed from large ones, such as a pad's edges.
+    for (const Expr &size : shape) {
+      size.forEachSymbol([&](unsigned, Bounds bounds) {
+        small &= bounds.max <= INT32_MAX;
+        mayBeFarNegative |= bounds.min < INT32_MIN;
+      });
+    }
   });
-  return small || job.hasSmallTensors ? 32 : 64;
+  return (small || job.hasSmallTensors) && !mayBeFarNegative ? 32 : 64;
 }
 
 Expr commonFactor(const Expr &a, const Expr &b) {
