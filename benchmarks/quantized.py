@@ -1,5 +1,6 @@
 """Times single quantised ONNX operators on the CPU against ONNX Runtime: python -m benchmarks.quantized"""
 
+import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -77,8 +78,9 @@ def measure(problem: Problem) -> tuple[float, float]:
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # It would spin through Ferrule's turn.
     sessions = ferrule.onnx.InferenceSession(problem.model()), onnxruntime.InferenceSession(problem.model(), options)
-    runs = [lambda session=session: session.run(None, {"x": problem.x})[0] for session in sessions]
-    np.testing.assert_allclose(*(run().astype(np.float64) for run in runs), rtol=0, atol=problem.tolerance)
+    runs = [functools.partial(session.run, None, {"x": problem.x}) for session in sessions]
+    found, wanted = (run()[0].astype(np.float64) for run in runs)
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=problem.tolerance)
     ours, theirs = np.min([[fastest(run) for run in runs] for _ in range(ROUNDS)], axis=0)
     return ours, theirs
 

@@ -182,6 +182,8 @@ def resizes():
                 16,
                 op("GridSample", IMAGE, real("n", "s", "p", 2), mode=mode, padding_mode=padding, align_corners=aligned),
             )
+    symmetric = {"coordinate_transformation_mode": "half_pixel_symmetric", "nearest_mode": "floor"}
+    yield Case(19, op("Resize", real("n", "h*2+1"), None, floats(1, 0.5), **symmetric), lambda x: x[:, 1::2])
     yield Case(20, op("AffineGrid", real("n", 2, 3), given("n", 3, "h", "w")))
 
 
