@@ -14,7 +14,7 @@ import ferrule
 from benchmarks import deployed
 from benchmarks.deployed import LIB, OUTPUTS, run
 
-from . import commands, hosts
+from . import commands, emulator, hosts
 from .configurations import has_avx512, has_gpu
 from .harness import lower, sections
 from .test_repeatability import prepare
@@ -96,6 +96,23 @@ def test_symbolic_sizes_and_control_flow(target, sandbox, tmp_path):
     assert n == 3
 
 
+@pytest.mark.parametrize("dtype", ["f32", *(pytest.param(name, marks=pytest.mark.slow) for name in ("f64", "f16"))])
+@pytest.mark.parametrize("cpu", ["cpu", "cpu:x86-64"])
+@each("object", "llvm")
+def test_elementary_functions(target, cpu, dtype, sandbox, tmp_path):
+    """Whoever compiles the IR must fuse no multiply-add that the executor does not."""
+    unary = ["exponential", "exponential_minus_one", "log", "log_plus_one", "sine", "cosine", "tan", "cbrt", "tanh"]
+    ops = [f"{name} %a" for name in unary] + [f"{name} %a, %b" for name in ("power", "remainder", "atan2")]
+    values = np.array([0, -0.0, 1, -1, -2.5, 0.5, 6e4, -6e4, np.inf, -np.inf, np.nan, -np.nan], f"float{dtype[1:]}")
+    types = ", ".join(["!t"] * len(ops))
+    text = f"!t = tensor<1024x{dtype}>\nfunc.func @main(%a: !t, %b: !t) -> ({types}) {{\n"
+    text += "".join(f"%{index} = stablehlo.{op} : !t\n" for index, op in enumerate(ops))
+    text += f"return {', '.join(f'%{index}' for index in range(len(ops)))} : {types}\n}}"
+    a, b = np.random.default_rng(0).normal(size=(2, 880)).astype(values.dtype)
+    inputs = [np.append(a, np.repeat(values, 12)), np.append(b, np.tile(values, 12))]
+    sandbox.call(hosts.compare_with_executor, target, text, {"target": cpu}, {}, inputs, tmp_path)
+
+
 @each(*hosts.TARGETS)
 @pytest.mark.parametrize("store", ["files", pytest.param("embedded", marks=pytest.mark.slow)])
 def test_a_model_with_weights(target, store, sandbox, tmp_path):
@@ -167,6 +184,25 @@ def test_models_of_every_kind_link_into_one_program(include, tmp_path):
     models = [(f"{n}.h", n, f"{n}_main", f'"{tmp_path / n}"' if n in "de" else "NULL") for n in names]
     printed = build_and_run("g++", application(tmp_path / "main.cpp", *models), include, *inputs)
     assert printed.splitlines() == [f"{7 * scale} {10 * scale}" for scale in range(1, len(names) + 1)]
+
+
+def test_compiling_again_touches_only_what_changes(tmp_path):
+    def files(folder):
+        return {(path.name, path.stat().st_ino) for path in folder.rglob("*.*")}
+
+    before = files(write("cpp", tmp_path / "m"))
+    assert {name for name, _ in files(write("cpp", tmp_path / "m", 2)) - before} == {"m.cpp", "m.weights.bin"}
+
+
+@pytest.mark.skipif(not emulator.is_available(), reason="needs `make runtime-aarch64`")
+@pytest.mark.parametrize("target", ["library", "object"])
+def test_another_kind_of_cpu(target, include, tmp_path):
+    output = write(target, tmp_path / OUTPUTS[target], target="cpu", triple=emulator.TRIPLE)
+    source = application(tmp_path / "main.c", ("model.h", "model", "model_main", "NULL"))
+    lib = emulator.RUN.parents[1] / "lib"
+    flags = [f"-I{include}", f"-I{tmp_path}", f"-L{lib}", f"-Wl,-rpath,{lib}:{tmp_path}", "-lferrule_runtime"]
+    run(f"{emulator.TRIPLE}-gcc", source, output, *flags, "-o", tmp_path / "app")
+    assert run(emulator.QEMU, "-L", f"/usr/{emulator.TRIPLE}", tmp_path / "app") == "7 10\n"
 
 
 @pytest.mark.slow

@@ -31,6 +31,13 @@ std::string stemOf(StringRef output) {
   return output == "-" ? "" : path::stem(output.rtrim('/')).str();
 }
 
+bool holds(const std::string &file, const Pieces &pieces) {
+  if (pieces.size() != 1 || !fs::is_regular_file(file))
+    return false;
+  auto present = format::MappedFile::open(file);
+  return present && present->bytes() == pieces.front();
+}
+
 } // namespace
 
 Deployment::Deployment(ModuleOp module, const HostOptions &options,
@@ -143,7 +150,8 @@ FailureOr<std::string> Deployment::write() {
             format::folderOf(full), /*IgnoreExisting=*/true, fs::all_all))
       return emitError() << "cannot make the folder '" << format::folderOf(full)
                          << "': " << error.message();
-    if (failed(save(full, pieces)))
+    // An unchanged file keeps its time, so that a build does not start over.
+    if (!holds(full, pieces) && failed(save(full, pieces)))
       return failure();
   }
   if (!habits.isFolder && failed(save(destination, output)))
