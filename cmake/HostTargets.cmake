@@ -25,7 +25,7 @@ if(Java_FOUND)
   target_include_directories(ferrule_jni SYSTEM PRIVATE ${jdk_include} ${jdk_include}/linux)
   target_link_libraries(ferrule_jni PRIVATE ferrule_runtime FerruleFormat FerruleRuntimeOptions ${CMAKE_DL_LIBS})
   target_link_options(ferrule_jni PRIVATE -s LINKER:--gc-sections)
-  set_target_properties(ferrule_jni PROPERTIES SKIP_BUILD_RPATH ON)
+  set_target_properties(ferrule_jni PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ferrule_jni DESTINATION lib COMPONENT Compiler)
 
   file(GLOB sources CONFIGURE_DEPENDS runtime/java/ferrule/*.java)

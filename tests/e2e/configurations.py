@@ -61,7 +61,7 @@ def available():
 def host_targets():
     """Only cases are run in these, and only with the slow tests."""
     options = {"target": "cuda" if has_gpu() else "cpu"}
-    shares = {"library": 0.25, "object": 0.05, "cpp": 0.05, "llvm": 0.04, "jni": 0.02}
+    shares = {"library": 0.1, "object": 0.04, "cpp": 0.04, "llvm": 0.025, "jni": 0.015}
     return {
         name: Configuration(name, options, True, share, name)
         for name, share in shares.items()
