@@ -43,9 +43,12 @@ def measure(name: str, workload: Workload, target: str, rounds: int, folder: Pat
         if shutil.which(TOOLS.get(kind, "g++")):
             (folder / label).mkdir()
             path = folder / label / deployed.OUTPUTS[kind]
-            output = ferrule.compile(text, target=target, weights=bound, host_target=kind, output=path)
+            output = ferrule.compile(
+                text, target=target, weights=bound, host_target=kind, output=path, store_weights="files"
+            )
             models[label] = deployed.load(kind, output, inputs, 1)
             models[label].time()
+            next(path.parent.rglob("*.weights.bin")).unlink()  # A model that is initialized has its own copy.
 
     times: dict[str, list[float]] = {label: [] for label in models}
     shuffler = random.Random(0)
@@ -67,7 +70,7 @@ def main() -> int:
     parser.add_argument("--target", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--suite", choices=SUITES, default="cpu", help="where the workloads' sizes come from")
     parser.add_argument("--workloads", default="resnet50-b1,bert-base-b1-s128", metavar="A,B")
-    parser.add_argument("--rounds", type=int, default=15, help="turns that each contender takes (default: 15)")
+    parser.add_argument("--rounds", type=int, default=11, help="turns that each contender takes (default: 11)")
     arguments = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")  # type: ignore[no-untyped-call]
 
