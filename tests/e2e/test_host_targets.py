@@ -17,6 +17,7 @@ from benchmarks.deployed import LIB, OUTPUTS, run
 from . import commands, emulator, hosts
 from .configurations import has_avx512, has_gpu
 from .harness import lower, sections
+from .test_late_sizes import CASES as LATE_SIZES
 from .test_repeatability import prepare
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -94,6 +95,21 @@ def test_symbolic_sizes_and_control_flow(target, sandbox, tmp_path):
     y, n = sandbox.call(hosts.compare_with_executor, target, text, DEVICE, {}, [x, np.array(2, np.int32)], tmp_path)
     np.testing.assert_array_equal(y, np.tile(8 * x + 2 + [1, 2], (2, 1))[1::3])
     assert n == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        pytest.param(name, target, marks=[needs(target), *[pytest.mark.slow] * (name != "nested_control_flow")])
+        for index, name in enumerate(LATE_SIZES)
+        for target in dict.fromkeys(["cpp", hosts.TARGETS[index % len(hosts.TARGETS)]])
+    ],
+)
+def test_late_sizes(name, target, sandbox, tmp_path):
+    """These have the most intricate host programs. Only cpp has a printer of its own, so it takes them all."""
+    text, calls, reference = LATE_SIZES[name]
+    inputs = next(list(map(np.asarray, call)) for call in calls if not isinstance(reference(*call), str))
+    sandbox.call(hosts.compare_with_executor, target, text, DEVICE, {}, inputs, tmp_path)
 
 
 @pytest.mark.parametrize("dtype", ["f32", *(pytest.param(name, marks=pytest.mark.slow) for name in ("f64", "f16"))])
@@ -344,6 +360,26 @@ def test_bad_arguments_give_a_status(include, tmp_path):
         "1 'inputs' must not be null",
         "1 input 0 ('x') of 'main' must be f32[0..8, 2]; got f32[1, 3]",
     ]
+
+
+def test_a_handler_is_bound_between_loading_and_initializing(include, tmp_path):
+    call = "%z = stablehlo.custom_call @swap(%y) : (tensor<1x2xf32>) -> tensor<1x2xf32>\n return %z"
+    text = DENSE.replace("?x2xf32, #stablehlo.bounds<8, ?>", "1x2xf32").replace("return %y", call)
+    output = write("object", tmp_path / "model.o", text=text, custom_calls={"swap": np.flip})
+    (tmp_path / "swap.h").write_text("""
+        #include <ferrule/handler.h>
+        #include <model.h>
+        static void swap(const FerruleCustomCall *call, void *data) {
+          for (int i = 0; i < 2; ++i)
+            ((float *)call->results[0].data)[i] = ((float *)call->operands[0].data)[1 - i];
+        }
+        static int swap_initialize(const char *folder, FerruleModel **model) {
+          return model_load(folder, model) || ferrule_bind_handler(*model, "swap", swap, NULL, FERRULE_HOST_MEMORY) ||
+                 ferrule_initialize(*model, 0);
+        }
+        #define swap_destroy model_destroy""")
+    source = application(tmp_path / "main.c", ("swap.h", "swap", "model_main", "NULL"))
+    assert build_and_run("gcc", source, include, output) == "10 7\n"
 
 
 @pytest.mark.skipif(has_avx512(), reason="this CPU lacks nothing")

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Support/IndentedOstream.h"
 #include "llvm/ADT/SetVector.h"
@@ -91,6 +92,11 @@ public:
   }
 
   LogicalResult print(func::FuncOp function) {
+    // Dead arithmetic is never printed, so its operands would be unused.
+    function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+      if (op->getNumResults() > 0 && isOpTriviallyDead(op))
+        op->erase();
+    });
     out << "\nvoid " << function.getName()
         << "(const FerruleRuntimeTable *runtime, FerruleCall *call) {\n";
     printBody(function.front());
