@@ -194,6 +194,7 @@ def test_sizes_that_do_not_fit_fail_the_call(text, inputs, message):
         ("Reshape(x)", "input 1 is required"),
         ("Reshape(x, x)", "sizes must be integers"),
         ("Expand(x, sizes)", "cannot be broadcast"),
+        ("Identity()", "input 0 is required"),
         ("Gather(x, sizes)", "for the index 4"),
         ('Split<axis = "last">(x)', "'axis' must be an integer"),
     ],
@@ -201,6 +202,19 @@ def test_sizes_that_do_not_fit_fail_the_call(text, inputs, message):
 def test_a_bad_node_is_named(node, message):
     with pytest.raises(ferrule.Error, match=rf"node 'y' \({node[:4]}\w*\): .*{message}"):
         ferrule.compile(parse(f"(float[2, 3] x) => (y) <int64[2] sizes = {{4, 5}}> {{ y = {node} }}"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"(float[{2**62}, 4] x) => (y) {{ y = Size(x) }}", "input 'x' is larger than any memory"),
+        (f"(float[{2**30}] x) => (y) <int64[1] n = {{{2**40}}}> {{ y = Tile(x, n) }}", "too many elements"),
+        (f"() => (y) <int64 a = {{2}}, int64 b = {{{MAX}}}> {{ y = Range(a, b, a) }}", "too many elements"),
+    ],
+)
+def test_sizes_do_not_overflow(text, message):
+    with pytest.raises(ferrule.Error, match=message):
+        ferrule.compile(parse(text))()
 
 
 def test_attention_and_norms_are_recognised_through_shape_arithmetic():

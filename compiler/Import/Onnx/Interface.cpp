@@ -119,6 +119,12 @@ Value Converter::declareTensor(const std::string &name, TensorType type,
       shape.push_back(size->second);
     }
   }
+  uint64_t least = 1;
+  for (const Expr &size : shape)
+    least = llvm::SaturatingMultiply<uint64_t>(
+        least, std::max<int64_t>(size.bounds().min, 1));
+  if (least > SizeBuilder::largest)
+    fail("input '" + name + "' is larger than any memory");
   BlockArgument value =
       function.front().addArgument(tensorOf(shape, type.getElementType()),
                                    NameLoc::get(builder.getStringAttr(name)));

@@ -235,7 +235,12 @@ Data convertScan(Node &n) {
 } // namespace
 
 void addControlOperators(Operators &ops) {
-  ops.addGeneral("Identity", 0, [](Node &n) { return Data{n.datum(0)}; });
+  ops.addGeneral("Identity", 0, [](Node &n) {
+    // An empty optional is nothing too, so the table cannot require the input.
+    if (n.inputCount() == 0)
+      n.fail("input 0 is required, but is not given");
+    return Data{n.datum(0)};
+  });
   ops.addGeneral("If", 1, convertIf);
   ops.addGeneral("Loop", 0, convertLoop);
   ops.addGeneral("Scan", 0, convertScan);

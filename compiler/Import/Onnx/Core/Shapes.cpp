@@ -184,7 +184,9 @@ Results convertTile(Node &n) {
     split.append({times, size});
     joined.push_back(times * size);
   }
-  return {reshape(broadcastTo(x, split, axes), joined)};
+  split = n.sizes().asShape(n, split);
+  return n.hasFailed() ? Results()
+                       : Results{reshape(broadcastTo(x, split, axes), joined)};
 }
 
 Results convertConcat(Node &n) {
@@ -334,11 +336,15 @@ Results convertRange(Node &n) {
   if (step && step->front() == 0)
     return n.error("the step must not be 0");
   Tensor span = limit - start, steps;
+  // Sizes can be rounded up by adding, which an Expr follows; others may
+  // overflow.
+  std::optional<Shape> sizes = n.knownSizes(span);
+  bool isSize = sizes && !sizes->front().isConstant();
   if (start.isFloat())
     steps = ceil(span / delta).to(n.i64());
   else if (step && std::abs(step->front()) == 1)
     steps = span * delta;
-  else if (step && step->front() > 0 && step->front() < INT32_MAX)
+  else if (isSize && step && step->front() > 0 && step->front() < INT32_MAX)
     steps = (span + delta - 1) / delta;
   else
     steps = span / delta + equal(sign(span % delta), sign(delta)).to(n.i64());
@@ -349,6 +355,9 @@ Results convertRange(Node &n) {
               "the step must not be 0");
   Expr count =
       n.sizes().asSize(n, n.max(n.saturatedSizesFrom(steps).front(), 0));
+  if (!isSize)
+    n.require(SizeBuilder::largest - 1 - count,
+              "the range would have too many elements");
   Tensor positions = n.arange(count, start.element());
   // A plain iota is what later passes know a mask or a position by.
   if (!step || step->front() != 1)
