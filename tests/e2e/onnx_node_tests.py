@@ -23,6 +23,8 @@ CACHE = Path(
     os.environ.get("FERRULE_CACHE") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "ferrule")
 ).expanduser()
 SECONDS_FOR_EACH = 60
+# The newest that the pinned ONNX Runtime knows. A later model is given to it under these numbers.
+ONNXRUNTIME_IR_VERSION, ONNXRUNTIME_OPSET = 13, 27
 RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
 
@@ -117,16 +119,33 @@ def run_on_ferrule(test, device, options=None):
 
 
 def run_on_onnxruntime(test, device):
+    """It is judged by its operators, and not by its check of versions or by what its Python binding can pass."""
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(4)
-    # It refuses an opset or an IR version that is newer than itself before it looks at the operators.
     os.environ["ALLOW_RELEASED_ONNX_OPSET_ONLY"] = "0"
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(test.model, options, providers=["CPUExecutionProvider"])
-    names = [value.name for value in session.get_inputs()]
-    check(test, lambda inputs: session.run(None, dict(zip(names, inputs))))
+
+    def is_foreign(x):
+        return isinstance(x, np.ndarray) and x.dtype.type.__module__ == "ml_dtypes"
+
+    for inputs, expected in test.data_sets:
+        model = onnx.load_from_string(test.model)
+        model.ir_version = min(model.ir_version, ONNXRUNTIME_IR_VERSION)
+        for opset in model.opset_import:
+            opset.version = min(opset.version, ONNXRUNTIME_OPSET)
+        graph, feed = model.graph, {}
+        for declared, x in zip(graph.input, inputs):
+            if is_foreign(x):
+                graph.initializer.append(numpy_helper.from_array(x, declared.name))
+            else:
+                feed[declared.name] = x
+        for declared in (declared for declared, y in zip(graph.output, expected) if is_foreign(y)):
+            graph.node.append(onnx.helper.make_node("Cast", [declared.name], [f"{declared.name}/f32"], to=1))
+            declared.name, declared.type.tensor_type.elem_type = graph.node[-1].output[0], 1
+        found = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+        compare([x.astype(y.dtype) if is_foreign(y) else x for x, y in zip(found, expected)], expected, test)
     return frozenset()
 
 
