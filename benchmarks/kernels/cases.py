@@ -89,6 +89,40 @@ def row_wise(name: str, rows: int, columns: int) -> Case:
     return Case(f"{name} {rows}x{columns}", function, [Operand((rows, columns))], reference, copy, 0.9)
 
 
+def fp8_matmul(name: str, rows: int, depth: int, columns: int) -> Case:
+    """Both sides allow the imprecise sums of the FP8 instructions."""
+
+    def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
+        return jnp.dot(a, b.T, precision="ANY_F8_ANY_F8_F32_FAST_ACCUM", preferred_element_type=jnp.bfloat16)
+
+    def peer(a: Any, b: Any) -> Callable[[], Any]:
+        one = torch.ones((), device="cuda")
+        return lambda: torch._scaled_mm(a, b.T, one, one, out_dtype=torch.bfloat16, use_fast_accum=True)
+
+    operands = [Operand((count, depth), "float8_e4m3fn") for count in (rows, columns)]
+    return Case(f"{name} {rows}x{depth}x{columns}", multiply, operands, lambda a, b: a @ b.T, peer, 0.95)
+
+
+def narrow_weights(dtype: str, rows: int, depth: int, columns: int, group: int) -> Case:
+    """The weights have a scale for each `group` of them. The peer multiplies by the same matrix in bf16."""
+
+    def matrix(codes: Any, scales: Any) -> Any:
+        return (codes.reshape(columns, -1, group) * scales).reshape(columns, depth).T
+
+    def peer(x: Any, codes: Any, scales: Any) -> Callable[[], Any]:
+        return functools.partial(torch.matmul, x, matrix(codes.bfloat16(), scales))
+
+    codes = Operand((columns, depth), dtype, deviation=3 if dtype == "int4" else 40, is_weight=True)
+    return Case(
+        f"{dtype} {rows}x{depth}x{columns}",
+        lambda x, codes, scales: x @ matrix(codes.astype(x.dtype), scales),
+        [Operand((rows, depth)), codes, Operand((columns, depth // group, 1), is_weight=True)],
+        lambda x, codes, scales: x @ matrix(codes, scales),
+        peer,
+        1.5,
+    )
+
+
 GROUPS = {
     "matmul": [
         matmul("bert-qkv", 16384, 768, 2304),
@@ -121,6 +155,18 @@ GROUPS = {
         matmul("lora-weight-gradient", 16, 16384, 4096, "tn"),
         matmul("small-weight-gradient", 256, 65536, 256, "tn"),
         matmul("gpt2-logits-gradient", 2048, 50304, 768, "nn"),
+    ],
+    "fp8": [
+        fp8_matmul("bert-up", 16384, 768, 3072),
+        fp8_matmul("llama-8b-up", 4096, 4096, 14336),
+        fp8_matmul("llama-8b-down", 2048, 14336, 4096),
+        fp8_matmul("llama-8b-qkv", 64, 4096, 6144),
+    ],
+    "narrow-weights": [
+        narrow_weights("int8", 1, 4096, 14336, 4096),
+        narrow_weights("int8", 4, 4096, 4096, 4096),
+        narrow_weights("int4", 1, 4096, 14336, 128),
+        narrow_weights("int4", 1, 14336, 4096, 128),
     ],
     "attention": [
         attention("bert", 32, 512, 12, 12, 64, False),

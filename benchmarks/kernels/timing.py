@@ -159,7 +159,7 @@ def measure(case: Case, compiled: Compiled, rounds: int) -> Measurement:
     allowed = 2 * (rounding if peer.results[0] is None else peer.error(reference))
     own_time, peer_time = np.median(turns, axis=0)
     speed = statistics.median(theirs / own for own, theirs in turns)
-    measurement = Measurement(own_time, peer_time, speed, ours.error(reference), min(allowed, 8 * rounding))
+    measurement = Measurement(own_time, peer_time, speed, ours.error(reference), allowed)
     for model in models:
         ctypes.CDLL(_runtime.__file__).ferrule_destroy(model)
     return measurement

@@ -195,6 +195,10 @@ Value canonicalizeDot(GraphBuilder &g, DotGeneralOp op) {
   Value product = fused::MatmulOp::create(g.getBuilder(), g.getLoc(),
                                           tensorOf(shape, types.product), a, b,
                                           Value(), Value());
+  if (op.getAlgorithmAttr() &&
+      op.getAlgorithmAttr().getAllowImpreciseAccumulation())
+    product.getDefiningOp()->setAttr("imprecise_sums",
+                                     g.getBuilder().getUnitAttr());
   product = g.convert(product, getElementTypeOrSelf(result));
   Axes order = join(batch, first.freeInResult, second.freeInResult);
   return g.transpose(g.reshape(product, permute(shapeOf(result), order)),

@@ -183,7 +183,8 @@ private:
   bool canJoin(Operation *op, FusionRule rule, size_t group,
                const Access &access) const {
     if (access.limit == Reads::Memory)
-      return isView(op);
+      return isView(op) ||
+             (rule.role == Role::Free && rule.reads == Reads::Memory);
     if (rule.role == Role::Free || access.limit == Reads::Freely)
       return rule.role == Role::Free;
     const State &state = states[group];

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from .cases import DTYPES, FLOATS, case, exact_case, normal, special, spell, whole
+from .cases import DTYPES, FLOATS, case, exact_case, indices, normal, special, spell, whole
 from .compare import assert_matches
 from .harness import compile_to_file, differential, evaluate_in_f64
 from .sandbox import compile_and_run
@@ -44,6 +44,15 @@ PRODUCTS = [
     *(product("overhang", 328, 200, 280, layouts) for layouts in ("mk,kn", "mk,nk", "km,kn", "km,nk")),
     *(product("split-depth", m, k, n) for m, k, n in [(100, 1160, 136), (16, 8192, 24), (9, 4099, 10)]),
     *(product("short-vectors", 70, k, n) for k, n in [(130, 66), (132, 68), (64, 77)]),
+    *(product("last-tiles-overlap", 1031, 264, 1100, layouts, slow=True) for layouts in ("mk,kn", "mk,nk")),
+    exact_case(
+        "overlap-in-place",
+        lambda a, b, y: a @ b + y.T.cumsum(0),
+        whole(203, 72, limit=1),
+        whole(72, 200, limit=1),
+        whole(200, 203, limit=1),
+        dtypes=HALVES,
+    ),
     product("one-step", 20000, 16, 72),
     product("padded-copy", 515, 517, 519),
     product("plain", 300, 50, 2000, dtypes=("f32", "i32")),
@@ -53,6 +62,17 @@ PRODUCTS = [
     *(product("half-steps", 200, 88, 136, layouts) for layouts in ("mk,kn", "mk,nk", "km,kn", "km,nk")),
     *(transposed(m, k, n) for m, k, n in [(328, 200, 277), (100, 1160, 136), (70, 67, 40)]),
     exact_case("batches", widening(jnp.float32), whole(5, 72, 136), whole(5, 136, 88), dtypes=HALVES),
+    *(
+        exact_case(
+            f"picked-{layout}",
+            lambda x, w, picks, layout=layout: jnp.einsum(f"bmk,{layout}->bmn", x, w[picks]),
+            whole(9, rows, 136),
+            whole(3, 136, 136),
+            indices(9, below=3, lowest=-3),
+            dtypes=HALVES,
+        )
+        for layout, rows in [("bkn", 200), ("bnk", 40)]
+    ),
     exact_case("aligned-slice", lambda a, b: a[8:, 16:87] @ b[:71, 8:], whole(80, 96), whole(72, 56), dtypes=FLOATS),
     case(
         "overhang-stays-finite",

@@ -2,6 +2,7 @@
 
 #include "compiler/Backend/Generator/Cpu/CpuKernel.h"
 #include "compiler/Backend/Generator/Gpu/GpuKernel.h"
+#include "compiler/Backend/Generator/Gpu/InKernel.h"
 #include "compiler/Backend/Generator/Numeric/Templates.h"
 #include "compiler/Backend/Generator/Rewrites.h"
 #include "compiler/Backend/Generator/Templates.h"
@@ -99,6 +100,10 @@ public:
   FusionRule fusionRule(Operation *op, const Target &target) const override {
     if (const Template *chosen = findTemplate(op, target))
       return chosen->rule;
+    if (op->hasAttr(inKernelAttrName))
+      return {FusionRule::Role::Free, isa<stablehlo::GatherOp>(op)
+                                          ? FusionRule::Reads::Memory
+                                          : FusionRule::Reads::Once};
     return elementalFusionRule(op);
   }
 

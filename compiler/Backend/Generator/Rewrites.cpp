@@ -2,6 +2,7 @@
 
 #include "compiler/Backend/Generator/Core/Contraction.h"
 #include "compiler/Backend/Generator/Core/Reduction.h"
+#include "compiler/Backend/Generator/Gpu/NarrowWeights.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Plan/Indexing.h"
@@ -183,8 +184,9 @@ bool rewriteForGenerator(Operation *op, RewriterBase &rewriter,
                          const Target &target) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([&](fused::MatmulOp matmul) {
-        return (target.isCuda() || !cpuNarrowWeights.accepts(op, target)) &&
- expandThinProduct(matmul, rewriter);
+        return !(target.isCuda() ? hasNarrowWeights(op)
+                                 : cpuNarrowWeights.accepts(op, target)) &&
+               expandThinProduct(matmul, rewriter);
       })
       .Case([&](stablehlo::ReduceOp reduce) {
         return widenSum(reduce, rewriter) ||

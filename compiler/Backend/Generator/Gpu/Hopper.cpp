@@ -75,10 +75,10 @@ Vals multiply(GpuKernel &k, ArrayRef<Val> left, std::optional<Order> leftOrder,
                           [&](size_t i) { out << '$' << i; });
     out << '}';
   };
-  StringRef type = ptxName(b.buffer.element);
+  StringRef type = ptxName(b.paired ? b.paired : b.buffer.element);
   for (size_t step : llvm::seq<size_t>(b.rows / 16)) {
-    out << "wgmma.mma_async.sync.aligned.m64n" << b.columns << "k16.f32."
-        << type << '.' << type << ' ';
+    out << "wgmma.mma_async.sync.aligned.m64n" << b.columns
+        << (b.paired ? "k32" : "k16") << ".f32." << type << '.' << type << ' ';
     list(0, count);
     out << ", ";
     if (leftOrder)
@@ -86,10 +86,12 @@ Vals multiply(GpuKernel &k, ArrayRef<Val> left, std::optional<Order> leftOrder,
     else
       list(count + 4 * step, 4);
     out << ", $" << count + left.size() + step << ", "
-        << (step == 0 ? addsFirst : "1") << ", 1, 1, ";
-    if (leftOrder)
-      out << (leftOrder == Order::ColumnMajor ? 1 : 0) << ", ";
-    out << (b.order == Order::RowMajor ? 1 : 0) << ";\n";
+        << (step == 0 ? addsFirst : "1") << ", 1, 1";
+    if (leftOrder && !b.paired)
+      out << ", " << (leftOrder == Order::ColumnMajor ? 1 : 0);
+    if (!b.paired)
+      out << ", " << (b.order == Order::RowMajor ? 1 : 0);
+    out << ";\n";
   }
   return update(k, text, count, sums, factors);
 }

@@ -1,4 +1,4 @@
-// Matmul and convolution in bf16 or f16 on sm_90. A block is an assembly line:
+// Matmul and convolution in bf16, f16 or FP8 on sm_90, as an assembly line:
 //
 //   loader ──stages──► multipliers ──slots──► finishers
 //   one thread, TMA    warpgroups, wgmma      warps, the epilogue
@@ -7,12 +7,16 @@
 // the loads of the next, run while the tensor cores stay busy.
 
 #include "compiler/Backend/Generator/Gpu/AlignFactors.h"
+#include "compiler/Backend/Generator/Gpu/ByteFloats.h"
 #include "compiler/Backend/Generator/Gpu/HopperSchedule.h"
+#include "compiler/Backend/Generator/Gpu/InKernel.h"
+#include "compiler/Backend/Generator/Gpu/PickedMatrices.h"
 #include "compiler/Backend/Generator/Gpu/ProductTiles.h"
 #include "compiler/Backend/Generator/Gpu/TensorMap.h"
 #include "compiler/Backend/Generator/Gpu/Variants.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
+#include "compiler/Plan/Indexing.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -29,14 +33,19 @@ struct Factors {
   /// A convolution's taps, and then the tiles along one run of the depth.
   Shape stepShape;
   int64_t stepDepth;
+  /// If set, `rhs` is its stack.
+  std::optional<PickedMatrices> picked;
 };
 
 std::optional<Factors> Factors::of(const Contraction &product) {
   // A run is padded to whole steps, so a short one may do better with halves.
-  int64_t run = typicalSize(product.depthRun);
+  // The depth counts FP8 in pairs, which makes its tiles those of bf16.
+  Expr depthRun = product.depthRun * bytesOf(product.element) / 2;
+  int64_t run = typicalSize(depthRun);
   int64_t depth = run < 256 && roundUp(run, 32) != roundUp(run, 64) ? 32 : 64;
-  Shape steps{ceilDiv(product.depthRun, depth)};
+  Shape steps{ceilDiv(depthRun, depth)};
   std::optional<BulkSource> lhs, rhs;
+  std::optional<PickedMatrices> picked;
   if (fused::ConvolutionOp op = product.convolution) {
     Shape filter = shapeOf(product.rhs);
     if (product.batch != 1 || run < 24 || !(filter[0] * filter[1]).isConstant())
@@ -58,11 +67,16 @@ std::optional<Factors> Factors::of(const Contraction &product) {
     rhs = BulkSource::ofMatrices(product.rhs, 2);
   } else {
     lhs = BulkSource::ofMatrices(product.lhs, 1);
-    rhs = BulkSource::ofMatrices(product.rhs, 1);
+    picked = PickedMatrices::of(product.rhs);
+    rhs = picked ? picked->stack : BulkSource::ofMatrices(product.rhs, 1);
+  }
+  if (lhs && rhs && isByteFloat(product.element)) {
+    lhs = lhs->inPairs(Order::RowMajor);
+    rhs = rhs->inPairs(Order::ColumnMajor);
   }
   if (!lhs || !rhs)
     return std::nullopt;
-  return Factors{*lhs, *rhs, steps, depth};
+  return Factors{*lhs, *rhs, steps, depth, picked};
 }
 
 class Matmul {
@@ -70,9 +84,11 @@ public:
   Matmul(Job &job, const Contraction &product, const Factors &factors,
          const HopperSchedule &schedule)
       : product(product), factors(factors), s(schedule),
-        grid(product, s.rows * s.sharers, s.columns),
+        grid(product, s.rows * s.sharers, s.columns,
+             factors.picked.has_value()),
         k(job, product.convolution ? "hopper_convolution" : "hopper_matmul",
           s.threads()),
+
         a(k, product.element, s.rows, s.depth, factors.lhs.order, s.stages),
         b(k, product.element, s.depth, s.columns, factors.rhs.order, s.stages),
         staged(k,
@@ -111,17 +127,15 @@ public:
            [&] { k.when(electThread(k), [&] { setUp(); }); });
     publishBarriers(k, s.cluster() > 1);
 
-    // 512 threads start with 128 registers each, too few for 128 sums.
-    bool reallocates = s.threads() == 512 && s.sumsPerThread() == 128;
     either(
         k.less(warp, firstFinisher),
         [&] {
-          if (reallocates)
+          if (s.reallocates())
             reallocateRegisters(k, 128, 160);
           multiply(k.within(warp, firstFinisher));
         },
         [&] {
-          if (reallocates)
+          if (s.reallocates())
             reallocateRegisters(k, 128, 96);
           either(
               k.less(warp, loader),
@@ -145,8 +159,22 @@ private:
   TileOrigin originOf(const Expr &turn) {
     TileOrigin origin =
         grid.origin(k, k.within(turn * s.clusters + cluster, grid.count()));
-    origin.row = origin.row + sharer * s.rows;
-    return origin;
+    if (Expr row = moveInside(origin.row, grid.rows, product.rows);
+        row != origin.row)
+      origin.firstOwnRow = std::exchange(origin.row, row);
+    if (Expr column = moveInside(origin.column, grid.columns, product.columns);
+        column != origin.column)
+      origin.firstOwnColumn = std::exchange(origin.column, column);
+    return origin.below(sharer * s.rows);
+  }
+
+  /// The copy engine is several times slower beyond a tensor's edge, so the
+  /// last tile overlaps the one before it instead.
+  Expr moveInside(const Expr &start, int64_t tile, const Expr &size) {
+    Expr last = roundUp(size, chunkSize) - tile;
+    return last.isMultipleOf(tile) || last.bounds().max < 0
+               ? start
+               : k.maximum(k.minimum(start, last), 0);
   }
 
   void setUp() {
@@ -163,10 +191,10 @@ private:
 
   /// The tiles of the two factors at a step.
   std::pair<TensorMap::Corner, TensorMap::Corner>
-  cornersOf(const TileOrigin &origin, const Expr &step) {
+  cornersOf(const TileOrigin &origin, const Expr &matrix, const Expr &step) {
     Index taps = delinearize(firstStep + step, factors.stepShape);
     Expr depth = taps.pop_back_val() * s.depth;
-    Index left{origin.batch}, right{origin.batch};
+    Index left{origin.batch}, right{matrix};
     if (fused::ConvolutionOp op = product.convolution) {
       right = taps;
       left.clear();
@@ -188,18 +216,21 @@ private:
     };
 
     // Weights do not wait for the kernel before this one.
-    Expr early = rhs.isStable() ? k.minimum(steps, s.stages) : 0;
+    Expr early =
+        rhs.isStable() && !factors.picked ? k.minimum(steps, s.stages) : 0;
     TileOrigin first = originOf(0);
     k.forEach(early, [&](const Expr &step) {
-      loadRight(step, cornersOf(first, step).second);
+      loadRight(step, cornersOf(first, first.batch, step).second);
     });
     k.waitForInputs();
 
     k.forEach(turns, [&](const Expr &turn) {
       TileOrigin origin = originOf(turn);
+      Expr matrix = factors.picked ? factors.picked->place(k, origin.batch)
+                                   : origin.batch;
       k.forEach(steps, [&](const Expr &step) {
         Expr n = turn * steps + step, stage = n % s.stages;
-        auto [left, right] = cornersOf(origin, step);
+        auto [left, right] = cornersOf(origin, matrix, step);
         k.when(~k.less(n, early), [&] {
           waitUntilFree(n);
           loadRight(stage, right);
@@ -307,10 +338,8 @@ private:
             sum = sum + staged.load(first + part * share, column);
           return sum;
         };
-        finisher.run({origin.batch,
-                      origin.row + slab * warpgroupRows + split * share,
-                      origin.column},
-                     sums, [&] { slabFull.wait(slab, turn); });
+        finisher.run(origin.below(slab * warpgroupRows + split * share), sums,
+                     [&] { slabFull.wait(slab, turn); });
         slabFree.arrive(slab);
       });
     });
@@ -343,8 +372,10 @@ int64_t epilogueBytes(plan::SegmentOp segment, const Contraction &product,
 }
 
 bool accepts(Operation *op, const Target &target) {
-  return target.computeCapability() == 90 &&
-         tensorCoreMatmul.accepts(op, target);
+  if (target.computeCapability() != 90 || !plainGpuMatmul.accepts(op, target))
+    return false;
+  return tensorCoreMatmul.accepts(op, target) ||
+         (suitsFp8Cores(op, target) && Contraction(op).accumulator.isF32());
 }
 
 /// A large product with an epilogue  =>  the product in the result's type, then
@@ -396,6 +427,11 @@ int benefit(Operation *op, const Target &target) {
 }
 
 void prepare(Operation *op, RewriterBase &rewriter, const Target &target) {
+  if (auto factors = Factors::of(Contraction(op));
+      factors && factors->picked && !isKnownAtLoad(op->getOperand(1)))
+    computeInKernel(factors->picked->gather);
+  if (isByteFloat(Contraction(op).element))
+    return storeFactorsByDepth(op, rewriter);
   auto convolution = dyn_cast<fused::ConvolutionOp>(op);
   if (!(convolution ? roundBeforeEpilogue(convolution, rewriter)
                     : roundBeforeEpilogue(cast<fused::MatmulOp>(op), rewriter)))
@@ -422,6 +458,7 @@ SmallVector<HopperProblem> sampleProblems(plan::SegmentOp segment,
                                                       size, factors.stepDepth)),
                           factors.stepDepth,
                           factors.steps().bounds().min,
+                          factors.rhs.order == Order::RowMajor,
                           bytesOf(StagedSums::elementFor(product)),
                           typicalSize(instructionsPerElement(segment, 1)),
                           epilogueBytes(segment, product, factors)};
@@ -434,7 +471,10 @@ SmallVector<HopperProblem> sampleProblems(plan::SegmentOp segment,
 void emit(Job &job, Operation *anchor) {
   Contraction product(anchor);
   std::optional<Factors> factors = Factors::of(product);
-  auto emitGeneral = [&](Job &job) { tensorCoreMatmul.emit(job, anchor); };
+  auto emitGeneral = [&](Job &job) {
+    (isByteFloat(product.element) ? plainGpuMatmul : tensorCoreMatmul)
+        .emit(job, anchor);
+  };
   if (!factors || !factors->lhs.input() || !factors->rhs.input())
     return emitGeneral(job);
   Variants variants(job);

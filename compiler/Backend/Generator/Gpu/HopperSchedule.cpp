@@ -69,9 +69,16 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
   // counts.
   bool drifts = later >= 3 && problem.steps >= 16;
   double scale = real(s.depth) / 64;
-  double lines = std::min(rows, real(problem.rows)) + columns / real(s.sharers);
-  double step = std::max({scale * slabs * std::max(2 * columns, 84 + columns),
-                          scale * 1.8 * (rows + columns), 210.0,
+  // Lines that are not whole panels are loaded in narrow ones, at half the
+  // rate.
+  double right = problem.hasLinesAcross && s.columns % 64 != 0 && s.columns > 32
+                     ? 2 * columns
+                     : columns;
+  double lines = std::min(rows, real(problem.rows)) + right / real(s.sharers);
+  // A warpgroup with two slabs of wide tiles leaves room for few stages.
+  double products = slabs * std::max(2 * columns, 84 + columns) *
+                    (s.stages <= 3 && s.rows == 256 ? 1.05 : 1);
+  double step = std::max({scale * products, scale * 1.8 * (rows + right), 210.0,
                           drifts ? scale * 0.0185 * blocks * lines : 0});
   double sum =
       real(ceiling(problem.steps, s.splits)) * (step + scale * 0.2 * lines) +
@@ -94,7 +101,8 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
 /// The cycles of a shape of tile and cluster, or infinity if it does not suit.
 double costOf(HopperSchedule s, const HopperProblem &problem,
               const Target &target) {
-  if (s.splits > 1 && !canSplit(problem, s, target))
+  if ((s.splits > 1 && !canSplit(problem, s, target)) ||
+      (problem.hasLinesAcross && s.columns % 32 != 0))
     return std::numeric_limits<double>::infinity();
   // Sharing is a matter of a few percent, which the model does not capture.
   int64_t sharers = std::exchange(s.sharers, 1);
@@ -106,16 +114,35 @@ double costOf(HopperSchedule s, const HopperProblem &problem,
 }
 
 SmallVector<HopperSchedule> allShapes() {
-  // The registers that the sums leave decide how many warps can finish them.
-  constexpr HopperSchedule tiles[] = {
-      {128, 256, 3}, {256, 128, 7}, {128, 192, 7}, {128, 128, 8}, {256, 64, 8},
-      {128, 64, 8},  {64, 128, 8},  {64, 64, 8},   {64, 32, 8}};
   constexpr int64_t largestCluster = 8;
-  SmallVector<HopperSchedule> shapes{tiles[0]};
-  shapes.front().sharers = 2;
-  for (HopperSchedule s : tiles)
-    for (; s.splits <= largestCluster; s.splits *= 2)
-      shapes.push_back(s);
+  SmallVector<HopperSchedule> shapes{
+      {.rows = 128, .columns = 256, .finishers = 3, .sharers = 2}};
+  auto add = [&](int64_t rows, int64_t columns) {
+    // The registers that the sums leave decide how many warps can finish them.
+    int64_t finishers = rows == 192 || columns > 192          ? 3
+                        : rows * columns > int64_t{128} * 128 ? 7
+                                                              : 8;
+    for (int64_t splits = 1;
+         splits <= (columns % 32 == 0 && rows != 192 ? largestCluster : 1);
+         splits *= 2)
+      shapes.push_back({.rows = rows,
+                        .columns = columns,
+                        .finishers = finishers,
+                        .splits = splits});
+  };
+  // Many widths let the last wave of tiles fill the GPU.
+  for (int64_t columns = 256; columns >= 64; columns -= 16) {
+    add(128, columns);
+    if (columns <= 192 && columns >= 96)
+      add(192, columns);
+  }
+  for (auto [rows, columns] : {std::pair{256, 128},
+                               {256, 64},
+                               {192, 64},
+                               {64, 128},
+                               {64, 64},
+                               {64, 32}})
+    add(rows, columns);
   return shapes;
 }
 

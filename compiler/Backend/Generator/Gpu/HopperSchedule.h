@@ -15,6 +15,8 @@ struct HopperProblem {
   int64_t steps, depth;
   /// Whatever sizes the kernel is given, it takes no fewer.
   int64_t fewestSteps;
+  /// Whether the lines of the right factor run along its columns.
+  bool hasLinesAcross;
   /// Of a sum that waits for the epilogue.
   int64_t stagedBytes;
   /// Roughly, for one element of the result.
@@ -31,12 +33,16 @@ struct HopperSchedule {
 
   /// A slab is the 64 rows of a tile that one warpgroup multiplies at a time.
   int64_t slabs() const { return rows / warpgroupRows; }
-  int64_t multipliers() const { return std::min<int64_t>(slabs(), 2); }
+  int64_t multipliers() const { return slabs() % 2 == 0 ? 2 : slabs(); }
   int64_t sumsPerThread() const {
     return rows * columns / (multipliers() * warpgroupSize);
   }
   int64_t threads() const {
     return multipliers() * warpgroupSize + (finishers + 1) * warpSize;
+  }
+  /// 512 threads start with 128 registers each, too few for 128 sums.
+  bool reallocates() const {
+    return threads() == 512 && sumsPerThread() == 128;
   }
   int64_t cluster() const { return splits * sharers; }
   int64_t stageBytes() const { return 2 * (rows + columns) * depth; }

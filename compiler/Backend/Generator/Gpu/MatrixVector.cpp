@@ -6,6 +6,7 @@
 
 #include "compiler/Backend/Generator/Core/Contraction.h"
 #include "compiler/Backend/Generator/Gpu/GpuKernel.h"
+#include "compiler/Backend/Generator/Gpu/NarrowWeights.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Plan/Indexing.h"
 
@@ -18,6 +19,8 @@ constexpr int64_t blockThreads = 256;
 constexpr int64_t loadsInFlight = 8;
 
 void emitMatrixVector(Job &job, Operation *op) {
+  if (emitWithNarrowWeights(job, op))
+    return;
   Contraction c(op);
   int64_t rows = c.rows.constantTerm(),
           width = gpuVectorWidth(c.depth, bytesOf(c.element));
@@ -105,8 +108,9 @@ bool accepts(Operation *op, const Target &) {
          c.depth.isConstant() && c.depth != 0 && !c.accumulator.isInteger(1);
 }
 
-void storeDepthInnermost(Operation *op, RewriterBase &rewriter,
-                         const Target &) {
+void prepareMatrix(Operation *op, RewriterBase &rewriter, const Target &) {
+  if (hasNarrowWeights(op))
+    return packNarrowWeights(op, rewriter);
   Value matrix = op->getOperand(1);
   std::optional<StridedView> view = asStridedView(matrix);
   if (isKnownAtLoad(matrix) && (!view || view->strides[1] != 1))
@@ -119,11 +123,12 @@ const Template gpuMatrixVector = {
     .accepts = accepts,
     .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
     .emit = emitMatrixVector,
-    .prepare = storeDepthInnermost,
+    .prepare = prepareMatrix,
     .benefit =
         [](Operation *op, const Target &) {
-          return isKnownAtLoad(op->getOperand(1)) ? Benefit::tuned
-                                                  : Benefit::plain;
+          return isKnownAtLoad(op->getOperand(1)) || hasNarrowWeights(op)
+                     ? Benefit::tuned
+                     : Benefit::plain;
         },
 };
 

@@ -1,6 +1,7 @@
 // Matmul and convolution by ordinary multiplications, for the types that tensor
 // cores would round or do not take: f32, f64 and integers.
 
+#include "compiler/Backend/Generator/Gpu/ByteFloats.h"
 #include "compiler/Backend/Generator/Gpu/ProductTiles.h"
 #include "compiler/Backend/Generator/Templates.h"
 
@@ -188,9 +189,19 @@ bool accepts(Operation *op, const Target &target) {
   return !product.accumulator.isInteger(1) && isWorthTiling(product);
 }
 
+/// Tensor cores are much faster, even after a pass to convert the factors.
+void prepare(Operation *op, RewriterBase &rewriter, const Target &) {
+  if (Contraction product(op);
+      isByteFloat(product.element) && product.accumulator.isF32())
+    widenFactors(op, rewriter);
+}
+
 } // namespace
 
 const Template plainGpuMatmul{
-    accepts, {FusionRule::Role::Anchor, FusionRule::Reads::Memory}, emit};
+    accepts,
+    {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
+    emit,
+    prepare};
 
 } // namespace ferrule::generator

@@ -92,10 +92,11 @@ bool isWorthTiling(const Contraction &product) {
   return std::min(rows, columns) >= 8 || depth >= 128;
 }
 
-TileGrid::TileGrid(const Contraction &product, int64_t rows, int64_t columns)
+TileGrid::TileGrid(const Contraction &product, int64_t rows, int64_t columns,
+                   bool isStacked)
     : rows(rows), columns(columns), batch(product.batch),
       rowTiles(ceilDiv(product.rows, rows)),
-      columnTiles(ceilDiv(product.columns, columns)) {}
+      columnTiles(ceilDiv(product.columns, columns)), isStacked(isStacked) {}
 
 TileOrigin TileGrid::origin(GpuKernel &kernel, const Expr &number) const {
   // The tiles go down and then across bands of rows, so that those that run
@@ -104,15 +105,19 @@ TileOrigin TileGrid::origin(GpuKernel &kernel, const Expr &number) const {
   int64_t band = typicalSize(columnTiles * columns) <= bandRows
                      ? 1
                      : std::min<int64_t>(bandRows / rows, 16);
-  Index place = delinearize(number, {batch, rowTiles * columnTiles});
+  Expr tall = isStacked ? batch * rowTiles : rowTiles;
+  Index place =
+      delinearize(number, {isStacked ? 1 : batch, tall * columnTiles});
   Expr top = place[1] / (columnTiles * band) * band;
   Expr inBand = place[1] % (columnTiles * band);
-  Expr height = band == 1 ? 1 : kernel.minimum(rowTiles - top, band);
+  Expr height = band == 1 ? 1 : kernel.minimum(tall - top, band);
   // Plain symbols keep the algebra of all later indices small.
   auto name = [&](const Expr &value, const Expr &size) {
     return kernel.bind(kernel.emit(value), {0, size.bounds().max - 1});
   };
-  return {name(place[0], batch), name(top + inBand % height, rowTiles) * rows,
+  Expr down = name(top + inBand % height, tall);
+  return {name(isStacked ? down / rowTiles : place[0], batch),
+          (isStacked ? down % rowTiles : down) * rows,
           name(inBand / height, columnTiles) * columns};
 }
 
@@ -160,7 +165,9 @@ void TileFinisher::run(const TileOrigin &origin,
       Expr row = item / perRow * down, column = item % perRow * across;
       Expr m = origin.row + row, n = origin.column + column;
       Val exists = k.less(thread, workers) & k.less(row, rows) &
-                   k.less(m, product.rows) & k.less(n, product.columns);
+                   k.less(m, product.rows) & k.less(n, product.columns) &
+                   ~k.less(m, origin.firstOwnRow) &
+                   ~k.less(n, origin.firstOwnColumn);
       // What overhangs repeats the edge, so that only the store is conditional.
       m = k.within(k.minimum(m, product.rows - down), product.rows);
       n = k.within(k.minimum(n, product.columns - across), product.columns);

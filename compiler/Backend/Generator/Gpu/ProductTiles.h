@@ -19,13 +19,22 @@ bool isWorthTiling(const Contraction &product);
 
 /// The first element of a tile of the result.
 struct TileOrigin {
+  TileOrigin below(const Expr &rows) const {
+    return {batch, row + rows, column, firstOwnRow, firstOwnColumn};
+  }
+
   Expr batch, row, column;
+  /// Where tiles overlap, the elements before these are another's to store.
+  Expr firstOwnRow, firstOwnColumn;
 };
 
 /// The result, cut into tiles that may overhang it.
 class TileGrid {
 public:
-  TileGrid(const Contraction &product, int64_t rows, int64_t columns);
+  /// With `isStacked`, neighbours in the batch are likely to have one right
+  /// factor, so their tiles are ordered as those of one tall matrix.
+  TileGrid(const Contraction &product, int64_t rows, int64_t columns,
+           bool isStacked = false);
 
   Expr count() const { return batch * rowTiles * columnTiles; }
   /// Tiles with near numbers share their operands in the cache.
@@ -33,6 +42,7 @@ public:
 
   const int64_t rows, columns;
   const Expr batch, rowTiles, columnTiles;
+  const bool isStacked;
 };
 
 /// Sums on their way from the tensor cores' layout to that of memory.

@@ -144,9 +144,12 @@ bool MatrixView::isStable(const Elemental &elements) const {
 
 SharedTile::SharedTile(GpuKernel &kernel, Type element, int64_t rows,
                        int64_t columns, Order order, int64_t stages)
-    : kernel(&kernel), buffer(kernel.shared(element, stages * rows * columns,
-                                            swizzlePeriodBytes)),
-      rows(rows), columns(columns), order(order) {}
+    : kernel(&kernel),
+      buffer(kernel.shared(bytesOf(element) == 1 ? kernel.builder.getI16Type()
+                                                 : element,
+                           stages * rows * columns, swizzlePeriodBytes)),
+      rows(rows), columns(columns), order(order),
+      paired(bytesOf(element) == 1 ? element : Type()) {}
 
 SharedTile SharedTile::stage(const Expr &number) const {
   SharedTile tile = *this;

@@ -16,6 +16,8 @@ inline bool isTensorCoreType(Type element) {
   return element.isBF16() || element.isF16();
 }
 inline StringRef ptxName(Type element) {
+  if (element.getIntOrFloatBitWidth() == 8)
+    return isa<Float8E5M2Type>(element) ? "e5m2" : "e4m3";
   return element.isBF16() ? "bf16" : "f16";
 }
 
@@ -75,6 +77,9 @@ public:
   Buffer buffer;
   int64_t rows, columns;
   Order order;
+  /// If set, each element stands for two of this 8-bit type, which are
+  /// neighbours along the depth.
+  Type paired;
 };
 
 /// Closes a group of this thread's asynchronous copies, which may be empty.

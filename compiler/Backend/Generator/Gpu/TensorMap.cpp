@@ -91,6 +91,18 @@ std::optional<BulkSource> BulkSource::ofWindows(Value tensor, Window vertical,
   return fits && isAligned(source->axes) ? source : std::nullopt;
 }
 
+std::optional<BulkSource> BulkSource::inPairs(Order wanted) const {
+  if (order != wanted || !axes.front().size.isMultipleOf(2) ||
+      !offset.isMultipleOf(2 * chunkSize))
+    return std::nullopt;
+  BulkSource pairs = *this;
+  pairs.offset = offset / 2;
+  pairs.axes.front().size = axes.front().size / 2;
+  for (Axis &axis : llvm::drop_begin(pairs.axes))
+    axis.stride = axis.stride / 2;
+  return isAligned(pairs.axes) ? std::optional(pairs) : std::nullopt;
+}
+
 Expr BulkSource::fits() const {
   Expr holds = 1;
   for (const Axis &axis : axes)

@@ -29,6 +29,9 @@ struct BulkSource {
   static std::optional<BulkSource> ofWindows(Value tensor, Window vertical,
                                              Window horizontal);
 
+  /// A source of bytes as one of pairs of them, if its lines run in this order.
+  std::optional<BulkSource> inPairs(Order wanted) const;
+
   /// The condition (see Variants.h) that the engine takes its sizes.
   Expr fits() const;
 
@@ -54,7 +57,7 @@ public:
             int64_t sharers = 1);
 
   /// Which tile to read. With windows, `matrix` is the tap's distance down and
-  /// across from the first. Rows must start at a multiple of the tile's.
+  /// across from the first.
   struct Corner {
     Index matrix;
     Expr row, column;
