@@ -14,7 +14,7 @@ def sampled(name):
     return pytest.param(name, marks=[pytest.mark.slow] * (random.Random(name).random() >= SAMPLED))
 
 
-@pytest.mark.parametrize("name", map(sampled, sorted(TESTS)))
+@pytest.mark.parametrize("name", [sampled(name) for name in sorted(TESTS)])
 def test_onnx_node(name, main_configuration, sandbox):
     sandbox.call(onnx_node_tests.run_on_ferrule, TESTS[name], "CPU", main_configuration.options)
 
