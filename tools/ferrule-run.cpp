@@ -4,6 +4,7 @@
 #include "runtime/format/Elements.h"
 #include "runtime/format/File.h"
 #include "runtime/format/Npy.h"
+#include "tools/Profile.h"
 
 #include <algorithm>
 #include <charconv>
@@ -30,6 +31,9 @@ Runs an executable that ferrule-compile wrote. '-' is standard input or output.
   --seed=N           For a model that draws random numbers (default: 0).
   --inspect          Describe the executable, and run nothing.
   --benchmark        Time repeated calls. With no --input, the inputs are zeros.
+  --profile          The same for each kernel, with its operations and its share
+                     of the roofline. Also writes a trace that Perfetto opens.
+  --trace=FILE       Where that goes (default: trace.json).
   --help             Print this text.
   --version          Print the version.
 
@@ -44,8 +48,9 @@ struct UsageError : std::runtime_error {
 
 struct Options {
   std::vector<std::string> executables, inputs, outputs, weights, entryPoints,
-      gpus, seeds;
-  bool inspect = false, benchmark = false, help = false, version = false;
+      gpus, seeds, traces;
+  bool inspect = false, benchmark = false, profile = false, help = false,
+       version = false;
 };
 
 /// What Open MPI's launcher or MPICH's has said; "0" without either.
@@ -84,17 +89,16 @@ int chooseGpu(const Options &options) {
 
 Options parseOptions(std::span<char *> words) {
   static constexpr std::pair<std::string_view, bool Options::*> switches[] = {
-      {"--inspect", &Options::inspect},
-      {"--benchmark", &Options::benchmark},
-      {"--help", &Options::help},
-      {"-h", &Options::help},
-      {"--version", &Options::version}};
+      {"--inspect", &Options::inspect}, {"--benchmark", &Options::benchmark},
+      {"--profile", &Options::profile}, {"--help", &Options::help},
+      {"-h", &Options::help},           {"--version", &Options::version}};
   static constexpr std::pair<std::string_view,
                              std::vector<std::string> Options::*>
       lists[] = {{"--input", &Options::inputs},
                  {"--output", &Options::outputs},
                  {"--weights", &Options::weights},
                  {"--entrypoint", &Options::entryPoints},
+                 {"--trace", &Options::traces},
                  {"--gpu", &Options::gpus},
                  {"--seed", &Options::seeds}};
   auto nameOf = [](const auto &row) { return row.first; };
@@ -131,6 +135,10 @@ Options parseOptions(std::span<char *> words) {
     throw UsageError("--inspect and --benchmark exclude each other");
   substituteRank(options.inputs);
   substituteRank(options.outputs);
+  if (options.profile && (options.inspect || options.benchmark))
+    throw UsageError("--profile excludes --inspect and --benchmark");
+  if (options.traces.size() > (options.profile ? 1 : 0))
+    throw UsageError("--trace can be given only once, and with --profile");
   return options;
 }
 
@@ -272,7 +280,8 @@ void run(FerruleModel *model, const Options &options) {
                              " --output, one for each result; got " +
                              std::to_string(options.outputs.size()));
 
-  bool useZeros = options.benchmark && options.inputs.empty();
+  bool isTimed = options.benchmark || options.profile;
+  bool useZeros = isTimed && options.inputs.empty();
   Tensors inputs(useZeros ? entry.input_count : options.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i].device = {info.device, gpu};
@@ -294,7 +303,14 @@ void run(FerruleModel *model, const Options &options) {
   call();
   if (options.benchmark)
     benchmark(call);
-  if (!options.benchmark || !options.outputs.empty())
+  if (options.profile) {
+    auto [table, trace] = ferrule::profile(info, gpu, index, inputs, call);
+    std::string_view pieces[] = {trace};
+    check(writeFile(options.traces.empty() ? "trace.json" : options.traces[0],
+                    pieces));
+    std::cout << table;
+  }
+  if (!isTimed || !options.outputs.empty())
     for (size_t i = 0; i < results.size(); ++i)
       writeResult(results[i],
                   options.outputs.empty() ? nullptr : &options.outputs[i]);

@@ -204,6 +204,8 @@ private:
   }
 
   void emitDispatch(plan::DispatchOp op) {
+    if (!isInitializer)
+      manifest.addWork(op);
     SmallVector<Value> operands;
     for (Value tensor : llvm::concat<Value>(op.getInputs(), op.getOutputs()))
       operands.push_back(addressOf(tensor));

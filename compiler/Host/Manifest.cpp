@@ -1,6 +1,7 @@
 #include "compiler/Host/Manifest.h"
 
 #include "compiler/Dialect/Host/HostOps.h"
+#include "compiler/Plan/Work.h"
 #include "compiler/Support/Interleaved.h"
 #include "compiler/Support/Target.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -93,6 +94,21 @@ int64_t Manifest::customCallNumber(stablehlo::CustomCallOp call) {
 
 int64_t Manifest::sizeErrorNumber(ArrayAttr pieces) {
   return numberOf(sizeErrors, pieces);
+}
+
+void Manifest::addWork(plan::DispatchOp dispatch) {
+  auto described = dispatch->getAttrOfType<DictionaryAttr>(workAttrName);
+  if (!described)
+    return;
+  SmallVector<Attribute> names;
+  for (auto kernel : dispatch.getKernels().getAsRange<FlatSymbolRefAttr>())
+    names.push_back(kernel.getAttr());
+  if (DictionaryAttr library = dispatch.getLibraryAttr())
+    names.push_back(
+        builder.getStringAttr("library_" + Twine(libraryNumber(library))));
+  NamedAttrList fields(described);
+  fields.set("kernels", builder.getArrayAttr(names));
+  work.insert(fields.getDictionary(builder.getContext()));
 }
 
 int64_t Manifest::constantOffset(ElementsAttr value) {
@@ -208,6 +224,7 @@ void Manifest::attach() {
           {"entry_points", builder.getArrayAttr(entryPoints)},
           {"size_errors", builder.getArrayAttr(llvm::to_vector(
                               llvm::make_first_range(sizeErrors)))},
+          {"work", builder.getArrayAttr(work.getArrayRef())},
           {"gpu_kernels", builder.getArrayAttr(kernelList)},
           {"custom_calls", builder.getArrayAttr(llvm::to_vector(
                                llvm::make_first_range(customCalls)))},

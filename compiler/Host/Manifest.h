@@ -31,6 +31,8 @@ public:
   int64_t libraryNumber(DictionaryAttr operation);
   int64_t customCallNumber(stablehlo::CustomCallOp call);
   int64_t sizeErrorNumber(ArrayAttr pieces);
+  /// Says what a dispatch's kernels and its library operation do.
+  void addWork(plan::DispatchOp dispatch);
   int64_t constantOffset(ElementsAttr value);
   /// The place of one of the initializer's results in the persistent block.
   int64_t preparedOffset(int64_t index) const { return preparedOffsets[index]; }
@@ -59,6 +61,7 @@ private:
   llvm::MapVector<Attribute, std::monostate> libraryOperations, customCalls;
   llvm::MapVector<Attribute, std::monostate> sizeErrors;
   llvm::MapVector<Attribute, int64_t> constants;
+  llvm::SetVector<Attribute> work;
   int64_t constantBytes = 0;
   SmallVector<int64_t> preparedOffsets = {0};
   SmallVector<Attribute> entryPoints;

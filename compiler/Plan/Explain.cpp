@@ -1,45 +1,9 @@
-#include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Plan/BufferAssignment.h"
-#include "compiler/Plan/Indexing.h"
 #include "compiler/Plan/Passes.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "compiler/Plan/Work.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace ferrule {
-namespace {
-
-std::string describe(Type tensor) {
-  std::string text = spell(getElementTypeOrSelf(tensor)) + "[";
-  llvm::raw_string_ostream out(text);
-  llvm::interleaveComma(shapeOf(tensor), out);
-  return text + "]";
-}
-
-template <typename Op>
-void describeEpilogue(Operation *any, std::string &text) {
-  auto op = dyn_cast<Op>(any);
-  if (!op)
-    return;
-  text += op.getBias() ? "+bias" : "";
-  text += op.getResidual() ? "+residual" : "";
-  if (op.getActivation() != fused::Activation::None)
-    text += ("+" + stringifyActivation(op.getActivation())).str();
-}
-
-/// The ops that do the segment's work; views and constants only if that is all.
-std::string describe(plan::SegmentOp segment) {
-  SmallVector<std::string> all, working;
-  for (Operation &op : segment.getBlock().without_terminator()) {
-    std::string &text = all.emplace_back(op.getName().stripDialect());
-    describeEpilogue<fused::MatmulOp>(&op, text);
-    describeEpilogue<fused::ConvolutionOp>(&op, text);
-    if (!isView(&op) && !isa<stablehlo::ConstantOp>(op))
-      working.push_back(text);
-  }
-  return llvm::join(working.empty() ? all : working, ", ");
-}
-
-} // namespace
 
 std::string explainPlan(ModuleOp module) {
   std::string text;
@@ -58,8 +22,8 @@ std::string explainPlan(ModuleOp module) {
     for (auto [number, segment] : llvm::enumerate(segments))
       out << llvm::formatv(
           "{0,5}  {1,-10} {2,-26} {3}{4}\n", number, segment.getBackend(),
-          describe(segment.getResultTypes().front()), describe(segment),
-          segment.getInPlace() ? " (in place)" : "");
+          describeTensor(segment.getResultTypes().front()),
+          describeOps(segment), segment.getInPlace() ? " (in place)" : "");
   }
   return text;
 }

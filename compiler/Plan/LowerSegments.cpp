@@ -1,4 +1,5 @@
 #include "compiler/Plan/Passes.h"
+#include "compiler/Plan/Work.h"
 
 #include <map>
 
@@ -59,6 +60,8 @@ LogicalResult lowerSegments(ModuleOp module, const Backends &backends) {
   for (plan::SegmentOp segment : segments) {
     auto [entry, isNew] = lowered.try_emplace(fingerprint(segment));
     Lowering &lowering = entry->second;
+    // Lowering may rewrite the body.
+    segment->setAttr(workAttrName, describeWork(segment));
     if (isNew) {
       FailureOr<Lowering> result = lower(segment, backends, symbols, target);
       if (failed(result))

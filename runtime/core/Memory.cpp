@@ -1,5 +1,7 @@
 #include "runtime/core/Memory.h"
 
+#include "runtime/core/Profiling.h"
+
 #include "runtime/core/Loader.h"
 
 #include <algorithm>
@@ -54,6 +56,7 @@ Device &findDevice(FerruleDevice id) {
 }
 
 #ifndef FERRULE_WITH_CUDA
+DeviceLimits cudaLimits(int) { return {}; }
 Device &cudaDevice(int) {
   throw Error(ErrorCode::Unavailable,
               "no GPU can be used: this runtime was built without CUDA");

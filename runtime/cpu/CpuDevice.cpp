@@ -1,11 +1,12 @@
 // The CPU as a device. Every operation has finished when it returns.
 
-#include "runtime/cpu/Profile.h"
+#include "runtime/core/Profiling.h"
 #include "runtime/cpu/ThreadPool.h"
 
 #include <cstdlib>
 #include <cstring>
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -35,11 +36,20 @@ void *mapHugePages(size_t bytes) {
   return block;
 }
 
+/// An executable exports its kernels. The only other one is this file's own.
+const char *nameOf(FerruleCpuKernel kernel) {
+  void *address = reinterpret_cast<void *>(kernel);
+  Dl_info symbol{};
+  return dladdr(address, &symbol) && symbol.dli_saddr == address
+             ? symbol.dli_sname
+             : "copy";
+}
+
 class CpuContext final : public DeviceContext {
 public:
-  explicit CpuContext(Profile *profile) : profile(profile) {}
-
-  void begin(int function, Stream stream) override {}
+  void begin(int function, Stream stream) override {
+    observer = LaunchObserver::ofThisThread();
+  }
   void finish(bool wait) override {}
   void abandon() noexcept override {}
 
@@ -51,11 +61,12 @@ public:
     Launch launch{kernel, arguments, tasks, work,
                   static_cast<size_t>(scratchBytes)};
     void *memory = scratch.reserve(cpuDevice(), launch.scratchBytes);
-    if (!profile)
+    if (!observer)
       return ThreadPool::run(launch, memory);
-    auto start = Profile::Clock::now();
+    auto start = LaunchObserver::Clock::now();
     ThreadPool::run(launch, memory);
-    profile->record(kernel, Profile::Clock::now() - start);
+    auto time = LaunchObserver::Clock::now() - start;
+    observer->record(nameOf(kernel), start, time);
   }
 
   /// One core cannot use all of the memory's bandwidth, so this is a kernel
@@ -86,24 +97,15 @@ public:
   }
 
 private:
-  Profile *profile;
+  LaunchObserver *observer = nullptr;
   Block scratch;
 };
 
 class CpuProgram final : public DeviceProgram {
 public:
-  ~CpuProgram() override {
-    if (profile)
-      profile->print();
-  }
-
   std::unique_ptr<DeviceContext> createContext() override {
-    return std::make_unique<CpuContext>(profile.get());
+    return std::make_unique<CpuContext>();
   }
-
-private:
-  std::unique_ptr<Profile> profile =
-      Profile::isRequested() ? std::make_unique<Profile>() : nullptr;
 };
 
 class CpuDevice final : public Device {

@@ -1,5 +1,7 @@
 #include "runtime/cuda/Context.h"
 
+#include "runtime/cuda/Profile.h"
+
 #include <cstring>
 
 namespace ferrule::runtime::cuda {
@@ -87,7 +89,7 @@ Word Context::read(Word address, Word bytes) {
 
 /// A loop's body is recorded once, and repeated when it is submitted.
 bool Context::testLoop(Word flag, bool first) {
-  if (capturing || program.profile())
+  if (capturing || LaunchObserver::ofThisThread())
     return read(flag, 1) != 0;
   recording.add(first ? Launch::Kind::LoopBegin : Launch::Kind::LoopEnd, 0,
                 {flag});
@@ -162,8 +164,9 @@ void Context::submit() {
         recording, [&] { return Graph::build(launcher, recording); });
   };
 
-  if (Profile *profile = program.profile(); profile && repeats)
-    profile->run(launcher, recording, stream);
+  if (LaunchObserver *observer = LaunchObserver::ofThisThread();
+      observer && repeats)
+    timeLaunches(launcher, program.manifest, recording, stream, *observer);
   else if (Graph *graph = findGraph())
     graph->launch(stream);
   else

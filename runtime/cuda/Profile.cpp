@@ -1,9 +1,6 @@
 #include "runtime/cuda/Profile.h"
 
-#include "runtime/cuda/Launcher.h"
-
 #include <algorithm>
-#include <cinttypes>
 #include <thread>
 
 namespace ferrule::runtime::cuda {
@@ -21,10 +18,19 @@ void giveHeadStart(CUstream stream, size_t launches) {
         "time the launches");
 }
 
+std::string nameOf(const Launch &launch, const Manifest &manifest) {
+  if (launch.kind == Launch::Kind::Kernel)
+    return manifest.gpuKernels[launch.index].name;
+  return launch.kind == Launch::Kind::Library
+             ? "library_" + std::to_string(launch.index)
+             : "copy";
+}
+
 } // namespace
 
-void Profile::run(Launcher &launcher, const Recording &recording,
-                  CUstream stream) {
+void timeLaunches(Launcher &launcher, const Manifest &manifest,
+                  const Recording &recording, CUstream stream,
+                  LaunchObserver &observer) {
   const Driver &cu = driver();
   std::string_view action = "time the launches";
   size_t count = recording.launches.size();
@@ -40,47 +46,51 @@ void Profile::run(Launcher &launcher, const Recording &recording,
   }
   check(cu.cuEventSynchronize(events[count].get()), "finish the GPU's work");
 
-  std::scoped_lock lock(mutex);
-  for (size_t i = 0; i < count; ++i) {
+  auto ended = LaunchObserver::Clock::now();
+  auto between = [&](size_t first, size_t last) {
     float milliseconds = 0;
-    check(cu.cuEventElapsedTime(&milliseconds, events[i].get(),
-                                events[i + 1].get()),
+    check(cu.cuEventElapsedTime(&milliseconds, events[first].get(),
+                                events[last].get()),
           action);
-    Timing &timing = timings[label(recording, recording.launches[i])];
-    timing.total += 1e3 * milliseconds;
-    if (timing.count++ == 0)
-      timing.first = timing.total;
-  }
-}
-
-std::string Profile::label(const Recording &recording,
-                           const Launch &launch) const {
-  std::span<const Word> words = recording.wordsOf(launch);
-  if (launch.kind == Launch::Kind::Library)
-    return describe(manifest.libraryOperations[launch.index]);
-  if (launch.kind == Launch::Kind::Copy)
-    return "copy of " + std::to_string(words[2]) + " bytes";
-  const GpuKernel &kernel = manifest.gpuKernels[launch.index];
-  return kernel.name + " blocks=" + std::to_string(words[0]) +
-         " threads=" + std::to_string(kernel.threads) +
-         (kernel.fallback ? " (fallback)" : "");
-}
-
-void Profile::print(std::FILE *file) const {
-  std::vector<std::pair<std::string, Timing>> rows(timings.begin(),
-                                                   timings.end());
-  auto cost = [](const auto &row) {
-    return row.second.mean() * static_cast<double>(row.second.count);
+    return LaunchObserver::Microseconds(1e3 * milliseconds);
   };
-  std::ranges::sort(rows, std::greater(), cost);
-  double total = 0;
-  for (const auto &row : rows)
-    total += cost(row);
-  std::fprintf(file, "%6s %8s %10s  launch\n", "share", "count", "mean us");
-  for (const auto &row : rows)
-    std::fprintf(file, "%5.1f%% %8" PRId64 " %10.2f  %s\n",
-                 100 * cost(row) / total, row.second.count, row.second.mean(),
-                 row.first.c_str());
+  for (size_t i = 0; i < count; ++i)
+    observer.record(nameOf(recording.launches[i], manifest).c_str(),
+                    ended - std::chrono::ceil<LaunchObserver::Clock::duration>(
+                                between(i, count)),
+                    between(i, i + 1));
 }
 
 } // namespace ferrule::runtime::cuda
+
+ferrule::runtime::DeviceLimits ferrule::runtime::cudaLimits(int ordinal) {
+  using namespace cuda;
+  Gpu gpu = Gpu::open(ordinal);
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, ordinal), "open the GPU");
+  auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, device),
+          "query the GPU");
+    return static_cast<double>(value);
+  };
+  // Memory moves its bus's width on both edges of a clock, given in kHz.
+  DeviceLimits limits{2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                      attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) /
+                      8};
+  // A multiprocessor's operations in a cycle. The two narrow types have tensor
+  // cores.
+  struct Rates {
+    int computeCapability;
+    double flops[4];
+  };
+  constexpr Rates known[] = {{80, {4096, 2048, 128, 64}},
+                             {90, {8192, 4096, 256, 128}}};
+  double cycles = 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) *
+                  attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  for (const Rates &rates : known)
+    if (rates.computeCapability == gpu.computeCapability)
+      std::ranges::transform(rates.flops, limits.flopsPerSecond,
+                             [&](double flops) { return flops * cycles; });
+  return limits;
+}

@@ -33,11 +33,6 @@ void runInParallel(const Gpu &gpu, const std::vector<Job> &jobs) {
     other.get();
 }
 
-bool isProfiling() {
-  const char *variable = std::getenv("FERRULE_PROFILE");
-  return variable && std::string_view(variable) == "1";
-}
-
 } // namespace
 
 Program::Program(const Gpu &gpu, const Manifest &manifest,
@@ -74,14 +69,9 @@ Program::Program(const Gpu &gpu, const Manifest &manifest,
       jobs.emplace_back([kernel = kernels.back().get()] { kernel->load(); });
   }
   runInParallel(gpu, jobs);
-
-  if (isProfiling())
-    timings = std::make_unique<Profile>(manifest);
 }
 
 Program::~Program() {
-  if (timings)
-    timings->print(stderr);
   GpuScope scope(gpu);
   plans.clear();
   kernels.clear();

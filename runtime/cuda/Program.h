@@ -4,7 +4,6 @@
 
 #include "runtime/cuda/Kernel.h"
 #include "runtime/cuda/Library.h"
-#include "runtime/cuda/Profile.h"
 
 namespace ferrule::runtime::cuda {
 
@@ -22,8 +21,6 @@ public:
   LibraryPlan *plan(size_t index) const { return plans[index].get(); }
   /// Enough for any one plan.
   size_t workspaceBytes() const;
-  /// Null unless FERRULE_PROFILE is 1.
-  Profile *profile() const { return timings.get(); }
 
   const Gpu &gpu;
   const Manifest &manifest;
@@ -32,7 +29,6 @@ private:
   std::vector<std::unique_ptr<Kernel>> kernels;
   /// Identical operations share a plan.
   std::vector<std::shared_ptr<LibraryPlan>> plans;
-  std::unique_ptr<Profile> timings;
 };
 
 } // namespace ferrule::runtime::cuda
