@@ -86,6 +86,8 @@ def solve_with_xla(text):
 def test_answer(path, main_configuration, sandbox):
     text = path.read_text()
     inputs, truths = solve_with_xla(text)
+    if any(x.ndim and x.dtype.kind in "iu" for x in inputs):  # drawn indices repeat
+        text = text.replace("unique_indices = true", "unique_indices = false")
     outcomes = sandbox.call(run_calls, text, main_configuration.options, True, [inputs])
     assert_outcomes(outcomes, [inputs], lambda *_: truths, 2e-2 if "f16>" in text else 1e-4)
 
