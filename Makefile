@@ -75,3 +75,4 @@ product:
 
 test-programs: build
 	ninja -C build $(UNIT_TESTS)
+	@test ! -d build/runtime-aarch64 || ninja -C build/runtime-aarch64

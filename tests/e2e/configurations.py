@@ -17,6 +17,12 @@ class Configuration:
     variants: float
     # If set, the answers to give are the executor's, bit for bit, and not JAX's.
     host_target: str | None = None
+    # It does not run in this process, but `compile_and_run` can have an emulator run it.
+    emulated: bool = False
+
+    def can_run(self, text):
+        """The emulated machine has no LAPACK, and no handlers."""
+        return self.runs or (self.emulated and "custom_call" not in text)
 
     @property
     def is_cuda(self):
@@ -45,7 +51,7 @@ def available():
         Configuration("cpu", {"target": "cpu"}, True, 0.3 if gpu else 1.5),
         Configuration("x86-64", {"target": "cpu:x86-64"}, True, 0.1 if gpu else 0.25),
         Configuration("x86-64-v4" + "-compiled" * (not avx512), {"target": "cpu:x86-64-v4"}, avx512, 0.25),
-        Configuration("aarch64" + "-compiled" * (not emulated), aarch64, emulated, 0.1),
+        Configuration("aarch64" + "-compiled" * (not emulated), aarch64, False, 0.1, emulated=emulated),
     ]
     if gpu:
         found.append(Configuration("cuda", {"target": "cuda"}, True, 1.25))

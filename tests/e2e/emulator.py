@@ -21,8 +21,8 @@ def is_available():
     return QEMU is not None and RUN.exists()
 
 
-def run(*arguments, cpu="neoverse-n1"):
-    words = [QEMU, "-L", f"/usr/{TRIPLE}", "-cpu", cpu, RUN, *arguments]
+def run(*arguments, cpu="neoverse-n1", program=RUN):
+    words = [QEMU, "-L", f"/usr/{TRIPLE}", "-cpu", cpu, program, *arguments]
     return subprocess.run(words, capture_output=True, text=True, timeout=110)
 
 

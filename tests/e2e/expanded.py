@@ -39,7 +39,7 @@ def assert_near(got, truth, roundings=16):
 
 
 def check_program(text, operands, truths, configuration, sandbox, folder, roundings=16):
-    if not configuration.runs:
+    if not configuration.can_run(text):
         check_without_running(compile_to_file(text, configuration.options, {}, folder), operands, truths)
         return
     results = sandbox.call(compile_and_run, text, configuration.options, {}, operands)

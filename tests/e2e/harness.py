@@ -94,7 +94,7 @@ def check(case, dtype, binding, configuration, sandbox, folder):
     (folder / "model.mlir").write_text(text)
     print(f"The program is {folder / 'model.mlir'}, with weights at {list(weights)}")
 
-    if not configuration.runs:
+    if not configuration.can_run(text):
         check_without_running(compile_to_file(text, configuration.options, weights, folder), inputs, declared)
         return
 

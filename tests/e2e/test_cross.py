@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ func.func @main(%a: tensor<48x64xf32>, %b: tensor<64x64xf32>) -> tensor<48x64xf3
 ELF_MACHINES = {62: "x86-64", 183: "aarch64"}
 V2 = {"sse4.2", "popcnt"}
 V3 = V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2"}
+needs_emulator = pytest.mark.skipif(not emulator.is_available(), reason="needs `make runtime-aarch64`")
 
 
 def build(folder, **options):
@@ -26,6 +29,8 @@ def build(folder, **options):
 
 
 def disassemble(executable):
+    if not shutil.which("llvm-objdump-22"):
+        pytest.skip("this host has no LLVM")
     code = executable.with_suffix(".so")
     code.write_bytes(sections(executable.read_bytes())["code"])
     return subprocess.run(["llvm-objdump-22", "-d", code], capture_output=True, text=True, check=True).stdout
@@ -106,7 +111,7 @@ def test_a_machine_refuses_instructions_that_it_lacks(tmp_path):
     assert "this CPU lacks (avx512f" in done.stderr
 
 
-@pytest.mark.skipif(not emulator.is_available(), reason="needs `make runtime-aarch64`")
+@needs_emulator
 def test_an_emulated_machine_runs_only_what_it_can(tmp_path):
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-4, 5, shape).astype(np.float32) for shape in [(48, 64), (64, 64)])
@@ -119,3 +124,33 @@ def test_an_emulated_machine_runs_only_what_it_can(tmp_path):
     assert emulator.run(executable, *flags, cpu="neoverse-n1").returncode == 0
     np.testing.assert_array_equal(np.load(tmp_path / "c.npy"), a @ b, strict=True)
     assert "is for x86-64, and this machine is AArch64" in emulator.run(build(tmp_path), *flags).stderr
+
+
+APPLICATION = r"""
+#include "model.h"
+#include <stdio.h>
+int main(void) {
+  static float a[48][64], b[64][64], c[48][64];
+  for (int i = 0; i < 64; ++i)
+    a[47][i] = i, b[i][63] = 2;
+  int64_t wide[] = {48, 64}, square[] = {64, 64};
+  FerruleTensor in[] = {{"f32", 2, wide, a}, {"f32", 2, square, b}}, out = {"f32", 2, wide, c};
+  FerruleModel *model;
+  if (model_initialize(NULL, &model) || model_main(model, in, &out, NULL))
+    return puts(ferrule_last_error()), 1;
+  printf("%g", c[47][63]);
+}"""
+
+
+@needs_emulator
+@pytest.mark.parametrize(("host_target", "name"), [("object", "model.o"), ("library", "model.so")])
+def test_a_model_links_into_a_program_for_another_machine(host_target, name, tmp_path):
+    (tmp_path / "model.mlir").write_text(PRODUCT)
+    (tmp_path / "main.c").write_text(APPLICATION)
+    flags = ["--target=cpu:neoverse-n1", f"--host-target={host_target}"]
+    commands.succeed("ferrule-compile", tmp_path / "model.mlir", "-o", tmp_path / name, *flags)
+    headers, libraries = Path(__file__).parents[2] / "runtime/include", emulator.RUN.parents[1] / "lib"
+    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}:{tmp_path}", "-lferrule_runtime", "-lm"]
+    subprocess.run([f"{emulator.TRIPLE}-gcc", "main.c", name, f"-I{headers}", *linking], cwd=tmp_path, check=True)
+    assert emulator.run(program=tmp_path / "a.out").stdout == str(2 * sum(range(64)))
+    assert "this CPU lacks (fullfp16, dotprod)" in emulator.run(program=tmp_path / "a.out", cpu="cortex-a53").stdout

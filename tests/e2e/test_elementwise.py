@@ -103,7 +103,7 @@ class Program:
 
     def check(self, device):
         options = device.configuration.options
-        if not device.configuration.runs:
+        if not device.configuration.can_run(self.text()):
             executable = compile_to_file(self.text(), options, {}, device.folder)
             check_without_running(executable, self.inputs, [expected for _, expected, _ in self.checks])
             return

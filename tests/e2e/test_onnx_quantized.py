@@ -179,7 +179,7 @@ KERNELS = [next(integer_products()), Case(18, n_bits(("n", "s*s*7-6"), 576, 72, 
 
 @pytest.mark.parametrize("case", KERNELS, ids=str)
 def test_kernels_on_every_target(case, configuration):
-    if not configuration.runs or "triple" in configuration.options:
+    if not configuration.runs:
         pytest.skip("this process cannot run that target's code")
     check(case, **configuration.options)
 

@@ -27,7 +27,7 @@ def test_same_bytes(name, configuration, tmp_path_factory):
 
 
 def test_the_command_and_python_give_the_same_bits(configuration, sandbox, tmp_path):
-    if not configuration.runs or "triple" in configuration.options:
+    if not configuration.runs:
         pytest.skip("this machine cannot run it")
     text, weights, inputs = prepare("llama-decode")
     executable = compile_to_file(text, configuration.options, weights, tmp_path)
