@@ -131,7 +131,9 @@ Val IntegerMath::fromFloat(Val x, int width) const {
   Val result = isSigned || width < 32 ? inRange.cast<arith::FPToSIOp>(wide)
                                       : inRange.cast<arith::FPToUIOp>(wide);
   result = select(x >= limit, llvm::maxUIntN(magnitudeBits), result);
-  return resize(isSigned ? select(isNaN(x), 0, result) : result, width);
+  // The clamp cannot be trusted to remove a NaN: on AArch64 LLVM makes it an
+  // fmaxnm, which passes a signalling one on.
+  return resize(select(isNaN(x), 0, result), width);
 }
 
 } // namespace ferrule::generator
