@@ -121,7 +121,7 @@ Results affineGrid(Node &node) {
   };
   Tensor grid = column(rank);
   for (int64_t i : llvm::seq(rank)) {
-    Expr count = shape[rank - i];
+    const Expr &count = shape[rank - i];
     Tensor place = node.positions(shape, theta.element(), rank - i);
     Tensor steps = maximum(node.scalar(count - 1, theta.element()), 1);
     grid = grid +
