@@ -1,9 +1,9 @@
 #include "compiler/Plan/Indexing.h"
 
-#include "compiler/Plan/AtLoad.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Plan/AtLoad.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace ferrule {

@@ -73,7 +73,8 @@ public:
     Value updates = op.getUpdates().front();
     Type element = getElementTypeOrSelf(updates);
     Operation *combiner = soleCombiner(op);
-    bool associates = combiner && getElementTypeOrSelf(combiner->getResult(0)) == element;
+    bool associates =
+        combiner && getElementTypeOrSelf(combiner->getResult(0)) == element;
     Shape shape = shapeOf(updates);
     bool isList = op.getScatterDimensionNumbers().getUpdateWindowDims() ==
                   ArrayRef(axesExcept(shape.size(), 0));

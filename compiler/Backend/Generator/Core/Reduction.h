@@ -9,8 +9,8 @@ namespace ferrule::generator {
 
 /// The one element of a constant, seen through views; null if there are more.
 TypedAttr splatConstant(Value tensor);
-/// The one commutative op that the body of a reduce, a reduce_window or a scatter is, or
-/// null.
+/// The one commutative op that the body of a reduce, a reduce_window or a
+/// scatter is, or null.
 Operation *soleCombiner(Operation *op);
 /// The identity of that op, or null.
 TypedAttr identityOf(stablehlo::ReduceOp op);

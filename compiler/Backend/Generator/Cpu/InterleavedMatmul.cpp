@@ -2,8 +2,9 @@
 // several neighbouring steps of the depth at once: AMX for bf16 and bytes, or
 // else pairs of 16-bit integers for bytes, which is one instruction with VNNI.
 //
-// The weight is stored at load in panels, with each group of steps side by side.
-// A thread packs a block of rows once, and runs its panels over the whole depth.
+// The weight is stored at load in panels, with each group of steps side by
+// side. A thread packs a block of rows once, and runs its panels over the whole
+// depth.
 
 #include "compiler/Backend/Generator/Core/Contraction.h"
 #include "compiler/Backend/Generator/Cpu/Amx.h"
@@ -23,7 +24,8 @@ constexpr int64_t blockColumns = 128;
 
 /// It takes as long over a few rows as over a whole tile of them.
 bool suitsAmx(const Contraction &c, const Target &target) {
-  return c.rows.bounds().max > 4 && amx::multiplies(target, c.element, c.accumulator);
+  return c.rows.bounds().max > 4 &&
+         amx::multiplies(target, c.element, c.accumulator);
 }
 
 /// What the instruction asks of the operands.
@@ -31,7 +33,8 @@ struct Layout {
   Layout(const Contraction &c, const Target &target)
       : usesAmx(suitsAmx(c, target)),
         tile(usesAmx ? amx::sums : RegisterTile::of(target, c.accumulator)),
-        left(usesAmx ? c.element : IntegerType::get(c.element.getContext(), 16)),
+        left(usesAmx ? c.element
+                     : IntegerType::get(c.element.getContext(), 16)),
         group(4 / bytesOf(left)),
         depth(llvm::alignTo(c.depth.constantTerm(),
                             usesAmx ? amx::rowBytes / bytesOf(left) : group)) {}
@@ -59,10 +62,11 @@ Val multiplyPairs(Val a, Val b) {
 class InterleavedMatmul {
 public:
   InterleavedMatmul(Job &job, Operation *op)
-      : c(op), k(job, "interleaved_matmul"), layout(c, job.target), tile(layout.tile),
-        width(registerLanes(k.target, c.accumulator)),
+      : c(op), k(job, "interleaved_matmul"), layout(c, job.target),
+        tile(layout.tile), width(registerLanes(k.target, c.accumulator)),
         // The padding keeps rows from sharing the same cache sets.
-        lhsRowStride((llvm::alignTo(layout.depth / layout.group, 32) + 16) * layout.group),
+        lhsRowStride((llvm::alignTo(layout.depth / layout.group, 32) + 16) *
+                     layout.group),
         blockRows(chooseBlockRows()),
         lhsBlock(k.scratch(layout.left, blockRows * lhsRowStride)),
         sums(k.scratch(c.accumulator, blockRows * blockColumns)) {}
@@ -70,7 +74,8 @@ public:
   void emit() {
     Expr rowBlocks = ceilDiv(c.rows, blockRows), strips = c.batch * rowBlocks;
     Expr panels = ceilDiv(c.columns, tile.columns);
-    Expr cycles = c.batch * (c.rows + 8) * panels * ceilDiv(c.depth, layout.usesAmx ? 8 : 2);
+    Expr cycles = c.batch * (c.rows + 8) * panels *
+                  ceilDiv(c.depth, layout.usesAmx ? 8 : 2);
     if (layout.usesAmx)
       amx::acquire(k);
     auto [begin, end] = k.launch(strips * panels, cycles);
@@ -100,8 +105,10 @@ private:
   int64_t chooseBlockRows() const {
     // Half of the second-level cache, which is larger where there is AMX.
     int64_t bytes = layout.usesAmx ? 768 << 10 : 192 << 10;
-    int64_t most = std::min({bytes / (bytesOf(layout.left) * lhsRowStride), int64_t{layout.usesAmx ? 128 : 96},
-                             std::min<int64_t>(c.rows.bounds().max, 1 << 30) + tile.rows - 1});
+    int64_t most = std::min(
+        {bytes / (bytesOf(layout.left) * lhsRowStride),
+         int64_t{layout.usesAmx ? 128 : 96},
+         std::min<int64_t>(c.rows.bounds().max, 1 << 30) + tile.rows - 1});
     return std::max<int64_t>(most / tile.rows, 1) * tile.rows;
   }
 
@@ -112,11 +119,13 @@ private:
         k.forEachVector(c.depthRun, 2 * width, [&](const Expr &i) {
           Expr step = run * c.depthRun + i;
           k.store(lhsBlock, row * lhsRowStride + step,
-                  k.arithmetic.convert(c.lhsAt(k.elements, rows.batch, m, step), c.element, layout.left));
+                  k.arithmetic.convert(c.lhsAt(k.elements, rows.batch, m, step),
+                                       c.element, layout.left));
         });
       });
       k.forEachVector(layout.depth - c.depth, 2 * width, [&](const Expr &i) {
-        k.store(lhsBlock, row * lhsRowStride + c.depth + i, k.splat(Arithmetic::registerType(layout.left), 0));
+        k.store(lhsBlock, row * lhsRowStride + c.depth + i,
+                k.splat(Arithmetic::registerType(layout.left), 0));
       });
     });
   }
@@ -130,20 +139,22 @@ private:
       // The rows of AMX past the last are whatever the scratch memory holds.
       if (layout.usesAmx)
         return k.forEach(ceilDiv(rows.count, tile.rows), [&](const Expr &i) {
-          amx::multiply(k, k.offset(lhsBlock, i * tile.rows * lhsRowStride), lhsRowStride,
+          amx::multiply(k, k.offset(lhsBlock, i * tile.rows * lhsRowStride),
+                        lhsRowStride,
                         k.offset(weights.buffer, weights.position),
-                        k.offset(sums, i * tile.rows * blockColumns + column), blockColumns, layout.depth);
+                        k.offset(sums, i * tile.rows * blockColumns + column),
+                        blockColumns, layout.depth);
         });
       auto call = [&](int64_t height, const Expr &row) {
-        k.callShared(
-            llvm::formatv("pairs_{0}x{1}_{2}", height, tile.columns, layout.depth / 2)
-                .str(),
-            {k.address(lhsBlock, row * lhsRowStride),
-             k.address(weights.buffer, weights.position),
-             k.address(sums, row * blockColumns + column)},
-            [&](CodeBuilder &callee, ArrayRef<Val> arguments) {
-              defineTile(callee, arguments, height);
-            });
+        k.callShared(llvm::formatv("pairs_{0}x{1}_{2}", height, tile.columns,
+                                   layout.depth / 2)
+                         .str(),
+                     {k.address(lhsBlock, row * lhsRowStride),
+                      k.address(weights.buffer, weights.position),
+                      k.address(sums, row * blockColumns + column)},
+                     [&](CodeBuilder &callee, ArrayRef<Val> arguments) {
+                       defineTile(callee, arguments, height);
+                     });
       };
       Expr tiles = rows.count / tile.rows;
       k.forEach(tiles, [&](const Expr &i) { call(tile.rows, i * tile.rows); });
@@ -168,7 +179,8 @@ private:
            rhs = {arguments[1], c.element, 1};
     Buffer out = {arguments[2], c.accumulator, 4};
     Type i16 = layout.left;
-    int64_t pairs = layout.depth / 2, vectors = tile.columns / width, unrolled = std::gcd(pairs, 2);
+    int64_t pairs = layout.depth / 2, vectors = tile.columns / width,
+            unrolled = std::gcd(pairs, 2);
     auto step = [&](const Expr &pair, Vals &totals) {
       Vals right;
       for (int64_t v : llvm::seq(vectors))
@@ -207,16 +219,17 @@ private:
   Buffer lhsBlock, sums;
 };
 
-/// Stores the weight as [batch, panel, group, column in the panel, step in the group].
+/// Stores the weight as [batch, panel, group, column in the panel, step in the
+/// group].
 void packWeight(Operation *op, RewriterBase &rewriter, const Target &target) {
   Contraction c(op);
   Layout layout(c, target);
   int64_t width = layout.tile.columns;
   Shape padded = {c.batch, layout.depth, roundUp(c.columns, width)};
   GraphBuilder graph(rewriter, op->getLoc());
-  Value split =
-      graph.reshape(graph.padHigh(c.rhsAsMatrices(rewriter), padded),
-                    {c.batch, layout.depth / layout.group, layout.group, padded[2] / width, width});
+  Value split = graph.reshape(graph.padHigh(c.rhsAsMatrices(rewriter), padded),
+                              {c.batch, layout.depth / layout.group,
+                               layout.group, padded[2] / width, width});
   Value packed =
       graph.reshape(storeInOrder(rewriter, split, {0, 3, 1, 4, 2}), padded);
   op->setOperand(1, c.rhsFromMatrices(
@@ -231,7 +244,8 @@ bool accepts(Operation *op, const Target &target) {
   if (!Contraction::matches(op))
     return false;
   Contraction c(op);
-  bool hasPairs = c.element.isSignlessInteger(8) && c.accumulator.isSignlessInteger(32) &&
+  bool hasPairs = c.element.isSignlessInteger(8) &&
+                  c.accumulator.isSignlessInteger(32) &&
                   target.has(target.has("avx512f") ? "avx512bw" : "avx2");
   return (hasPairs || suitsAmx(c, target)) && c.depth.isConstant() &&
          c.depth != 0 && c.depth.constantTerm() <= mostDepth &&

@@ -39,8 +39,7 @@ public:
         tile(RegisterTile::of(k.target, c.accumulator)),
         width(registerLanes(k.target, c.accumulator)),
         panels(ceilDiv(c.columns, tile.columns)), rhsIsPacked(isPacked()),
-        blockRows(chooseBlockRows()),
-        blockDepth(chooseBlockDepth()),
+        blockRows(chooseBlockRows()), blockDepth(chooseBlockDepth()),
         blockPanels(
             std::min(mostBlockColumns / (rhsIsPacked ? 1 : 2) / tile.columns,
                      panels.bounds().max)),
@@ -233,7 +232,8 @@ private:
   int64_t chooseBlockRows() const {
     int64_t most = mostBlockRows;
     while (rhsIsPacked && most / 2 >= leastBlockRows &&
-           (c.batch * ceilDiv(c.rows, most) * panels).bounds().max < 2 * plannedThreads(k.target))
+           (c.batch * ceilDiv(c.rows, most) * panels).bounds().max <
+               2 * plannedThreads(k.target))
       most /= 2;
     return balancedBlock(c.rows, most, tile.rows);
   }

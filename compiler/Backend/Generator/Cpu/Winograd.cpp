@@ -58,7 +58,8 @@ Value transformFilter(GraphBuilder &g, Value filter) {
 
 /// Panels stay narrow, since few tiles leave nothing else to share out.
 RegisterTile registerTileFor(const Target &target, Type element) {
-  return RegisterTile::of(target, element, /*narrow=*/target.vectorBytes() > 32);
+  return RegisterTile::of(target, element,
+                          /*narrow=*/target.vectorBytes() > 32);
 }
 
 Shape tilesOf(Value result) {
@@ -90,7 +91,11 @@ public:
   /// transform.
   void emit() {
     Expr blocks = ceilDiv(tiles, blockTiles), panels = c.columns / tile.columns;
-    Expr groups = std::min(panels.constantTerm(), llvm::divideCeilSigned(plannedThreads(k.target), std::min<int64_t>(blocks.bounds().max, 1 << 30)));
+    Expr groups =
+        std::min(panels.constantTerm(),
+                 llvm::divideCeilSigned(
+                     plannedThreads(k.target),
+                     std::min<int64_t>(blocks.bounds().max, 1 << 30)));
     Expr groupPanels = ceilDiv(panels, groups);
     auto [begin, end] = k.launch(blocks * groups, tiles * points * channels *
                                                       c.columns / width / 2);
