@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -20,6 +21,8 @@ class Operand:
     dtype: str = "bfloat16"
     deviation: float = 1.0
     is_weight: bool = False
+    # In place of random ones.
+    values: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,24 @@ def narrow_weights(dtype: str, rows: int, depth: int, columns: int, group: int) 
     )
 
 
+def experts(name: str, rows: int, depth: int, columns: int, count: int) -> Case:
+    """The groups are uneven, and are an input for both sides."""
+    shares = np.random.default_rng(0).dirichlet(count * [4.0])
+    sizes = tuple(int(size) for size in np.random.default_rng(0).multinomial(rows, shares))
+
+    def peer(x: Any, w: Any, counts: Any) -> Callable[[], Any]:
+        return functools.partial(torch._grouped_mm, x, w, counts.cumsum(0, dtype=torch.int32))
+
+    return Case(
+        f"{name} {rows}x{depth}x{columns} in {count}",
+        jax.lax.ragged_dot,
+        [Operand((rows, depth)), Operand((count, depth, columns)), Operand((count,), "int32", values=sizes)],
+        lambda x, w, _: torch.cat([part @ matrix for part, matrix in zip(x.split(sizes), w)]),
+        peer,
+        0.95,
+    )
+
+
 GROUPS = {
     "matmul": [
         matmul("bert-qkv", 16384, 768, 2304),
@@ -167,6 +188,11 @@ GROUPS = {
         narrow_weights("int8", 4, 4096, 4096, 4096),
         narrow_weights("int4", 1, 4096, 14336, 128),
         narrow_weights("int4", 1, 14336, 4096, 128),
+    ],
+    "experts": [
+        experts("mixtral-up", 8192, 4096, 14336, 8),
+        experts("olmoe-up", 32768, 2048, 1024, 64),
+        experts("olmoe-up", 256, 2048, 1024, 64),
     ],
     "attention": [
         attention("bert", 32, 512, 12, 12, 64, False),

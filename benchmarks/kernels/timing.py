@@ -67,6 +67,8 @@ def describe(arrays: Sequence[Any]) -> tuple[Any, ctypes.c_size_t]:
 
 def draw(operand: Operand) -> Any:
     """Integers of 4 bits are held in 8."""
+    if operand.values:
+        return torch.tensor(operand.values, dtype=getattr(torch, operand.dtype), device="cuda")
     normal = torch.randn(operand.shape, device="cuda") * operand.deviation
     if operand.dtype in ("int4", "int8"):
         limit = 8 if operand.dtype == "int4" else 128

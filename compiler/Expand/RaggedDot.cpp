@@ -3,6 +3,8 @@
 
 #include "compiler/Expand/Expansions.h"
 
+#include "compiler/Expand/GroupedProduct.h"
+#include "compiler/Support/Target.h"
 #include "mlir/IR/Verifier.h"
 
 namespace ferrule::expand {
@@ -65,6 +67,19 @@ Values expand(Graph &g, chlo::RaggedDotOp op) {
   if (elementOf(lhs) != elementOf(rhs)) {
     lhs = g.convert(lhs, elementOf(op));
     rhs = g.convert(rhs, elementOf(op));
+  }
+
+  // Hopper's matmul reads each tile's matrix in place, where others would copy
+  // it.
+  if (Target::of(op).computeCapability() == 90 &&
+      (elementOf(lhs).isBF16() || elementOf(lhs).isF16()) && rankOf(lhs) == 2 &&
+      rankOf(rhs) == 3 && rankOf(sizes) == 1 && ragged == 0 &&
+      lhsBatch.empty() && lhsSummed == Axes{1} && list(5).size() == 1 &&
+      (elementCount(lhs) * elementCount(rhs)).constant().value_or(0) > 0) {
+    Axes order = join(list(5), rhsSummed);
+    return {multiplyInGroups(
+        g, lhs, g.transpose(rhs, join(order, axesExcept(3, order))), sizes,
+        elementOf(op))};
   }
 
   if (auto *summed = llvm::find(lhsSummed, ragged); summed != lhsSummed.end()) {

@@ -1,0 +1,28 @@
+"""Ragged products whose groups end at the edges of the GPU's tiles. NumPy gives the exact answers."""
+
+import numpy as np
+from jax import lax
+
+from .cases import exact_case
+from .harness import differential
+
+
+def ragged(name, rows, sizes, depth=72, columns=264):
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-2, 3, (rows, depth)), rng.integers(-2, 3, (len(sizes), depth, columns))
+    expected = np.zeros((rows, columns))
+    for matrix, end, size in zip(w, np.cumsum(sizes), sizes):
+        expected[end - size : end] = x[end - size : end] @ matrix
+    operands = lambda _, dtype: x.astype(dtype), lambda _, dtype: w.astype(dtype), np.array(sizes, np.int32)
+    return exact_case(name, lax.ragged_dot, *operands, dtypes=("bf16",), expected=(expected,), weights=(1,))
+
+
+test_groups = differential(
+    [
+        ragged("most-padding", 516, [129, 129, 129, 129]),
+        ragged("empty-groups", 800, [0, 256, 0, 1, 543, 0]),
+        ragged("rows-left-over", 150, [64, 3, 65]),
+        ragged("fewer-rows-than-groups", 3, [0, 1, 0, 0, 1, 0, 1, 0]),
+        ragged("unaligned", 70, [30, 40], depth=21, columns=19),
+    ]
+)
