@@ -206,8 +206,9 @@ def test_compiling_again_touches_only_what_changes(tmp_path):
     def files(folder):
         return {(path.name, path.stat().st_ino) for path in folder.rglob("*.*")}
 
-    before = files(write("cpp", tmp_path / "m"))
-    assert {name for name, _ in files(write("cpp", tmp_path / "m", 2)) - before} == {"m.cpp", "m.weights.bin"}
+    before = files(write("cpp", tmp_path / "m", target="cuda:sm_90"))
+    after = files(write("cpp", tmp_path / "m", 2, target="cuda:sm_90"))
+    assert {name for name, _ in after - before} == {"m.cpp", "m.weights.bin"}
 
 
 @pytest.mark.skipif(not emulator.is_available(), reason="needs `make runtime-aarch64`")

@@ -32,10 +32,14 @@ std::string stemOf(StringRef output) {
 }
 
 bool holds(const std::string &file, const Pieces &pieces) {
-  if (pieces.size() != 1 || !fs::is_regular_file(file))
+  if (!fs::is_regular_file(file))
     return false;
   auto present = format::MappedFile::open(file);
-  return present && present->bytes() == pieces.front();
+  if (!present || present->bytes().size() != sizeOf(pieces))
+    return false;
+  StringRef rest = present->bytes();
+  return llvm::all_of(
+      pieces, [&](StringRef piece) { return rest.consume_front(piece); });
 }
 
 } // namespace
