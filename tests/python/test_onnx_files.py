@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import ferrule
 
+BIN = Path(ferrule.__file__).parents[2] / "bin"
 WEIGHT = np.arange(600, dtype=np.float32).reshape(200, 3)
 ROWS = np.array([7, 199])
 NUMBERS = [code for code in TensorProto.DataType.values() if code not in (TensorProto.UNDEFINED, TensorProto.STRING)]
@@ -39,7 +41,7 @@ def external(folder, location="table.bin", dims=WEIGHT.shape, **fields):
 
 
 def command(*arguments):
-    return subprocess.run(["ferrule-compile", *map(str, arguments)], capture_output=True, text=True)
+    return subprocess.run([BIN / "ferrule-compile", *map(str, arguments)], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("code", NUMBERS, ids=TensorProto.DataType.Name)
@@ -70,7 +72,9 @@ def test_the_command_finds_the_kind_and_keeps_names_and_weights(tmp_path):
     (tmp_path / "table.bin").unlink()
     np.testing.assert_array_equal(ferrule.load(tmp_path / "m.fexe")(rows=ROWS), WEIGHT[ROWS])
     np.testing.assert_array_equal(ferrule.load(tmp_path / "m.fexe", {"table": -WEIGHT})(ROWS), -WEIGHT[ROWS])
-    inspected = subprocess.run(["ferrule-run", tmp_path / "m.fexe", "--inspect"], capture_output=True, text=True).stdout
+    inspected = subprocess.run(
+        [BIN / "ferrule-run", tmp_path / "m.fexe", "--inspect"], capture_output=True, text=True
+    ).stdout
     assert all(name in inspected for name in ("rows", "found", "table"))
 
 
@@ -92,7 +96,7 @@ def test_compiling_does_not_touch_external_data(tmp_path):
     model = external(tmp_path, dims=(1 << 28, 3))
     script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    arguments = ["ferrule-compile", model, "--store-weights=none", "-o", tmp_path / "m.fexe"]
+    arguments = [BIN / "ferrule-compile", model, "--store-weights=none", "-o", tmp_path / "m.fexe"]
     assert int(subprocess.check_output([sys.executable, "-c", script, *arguments])) < 500_000
 
 
