@@ -88,6 +88,32 @@ def test_branches_inside_a_reducer(main_configuration, sandbox, tmp_path):
     check_program(text, [X], [X[range(5), abs(X).argmax(1)]], main_configuration, sandbox, tmp_path, roundings=0)
 
 
+def test_a_loop_inside_a_reducer(main_configuration, sandbox, tmp_path):
+    def euclid(a, b):
+        return lax.while_loop(lambda s: s[1] != 0, lambda s: (s[1], lax.rem(*s)), (a, b))[0]
+
+    x = (np.random.default_rng(0).integers(1, 9, (6, 19)) * np.arange(1, 20)).astype(np.int32)
+    text = text_of(lambda x: [lax.reduce(x, np.int32(0), euclid, (axis,)) for axis in (0, 1)], [x])
+    expected = [np.gcd.reduce(x, axis) for axis in (0, 1)]
+    check_program(text, [x], expected, main_configuration, sandbox, tmp_path, roundings=0)
+
+
+def test_a_map_that_is_not_elementwise(main_configuration, sandbox, tmp_path):
+    text = """func.func @main(%x: tensor<2x3xi32>, %table: tensor<5xi32>) -> tensor<2x3xi32> {
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %y = "stablehlo.map"(%x) ({
+      ^bb0(%start: tensor<i32>):
+        %pair = stablehlo.dynamic_slice %table, %start, sizes = [2] : (tensor<5xi32>, tensor<i32>) -> tensor<2xi32>
+        %sum = stablehlo.reduce(%pair init: %zero) applies stablehlo.add across dimensions = [0]
+          : (tensor<2xi32>, tensor<i32>) -> tensor<i32>
+        stablehlo.return %sum : tensor<i32>
+      }) {dimensions = array<i64: 0, 1>} : (tensor<2x3xi32>) -> tensor<2x3xi32>
+      return %y : tensor<2x3xi32>
+    }"""
+    x, table = np.int32([[0, 3, 1], [2, 2, 0]]), np.int32([1, 10, 100, 1000, 10000])
+    check_program(text, [x, table], [table[x] + table[x + 1]], main_configuration, sandbox, tmp_path, roundings=0)
+
+
 def test_torch_index_select_and_sizes_of_type_index(main_configuration, sandbox, tmp_path):
     text = """func.func @main(%x: tensor<5x3x100xf32>, %i: tensor<5x2xi64>, %n: tensor<1xindex>)
         -> (tensor<5x3x2xf32>, tensor<?xi32>) {

@@ -1,6 +1,7 @@
 #include "compiler/Backend/Generator/Core/Elemental.h"
 
 #include "compiler/Backend/Generator/Core/LoopingOps.h"
+#include "compiler/Backend/Generator/Core/ScalarRegions.h"
 #include "compiler/Backend/Generator/Core/SelectingOps.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
@@ -36,6 +37,11 @@ bool Elemental::loops(Operation *op) {
 
 bool Elemental::canApply(Region &region) {
   return llvm::all_of(region.front().without_terminator(), [](Operation &op) {
+    if (isa<WhileOp>(op))
+      return op.getNumResults() > 0 &&
+             llvm::all_of(op.getRegions(), canApply) &&
+             llvm::all_of(op.getResults(),
+                          [](Value state) { return elementCount(state) == 1; });
     return (Arithmetic::supports(&op) || splatValue(&op) || isView(&op)) &&
            elementCount(op.getResult(0)) == 1;
   });
@@ -215,24 +221,7 @@ Val Elemental::laneByLane(Type element, int64_t width,
 }
 
 Vals Elemental::apply(Region &region, ArrayRef<Val> arguments) {
-  DenseMap<Value, Val> values;
-  for (auto [argument, value] :
-       llvm::zip_equal(region.getArguments(), arguments))
-    values[argument] = value;
-  auto operandsOf = [&](Operation &op) {
-    return llvm::map_to_vector<4>(op.getOperands(), [&](Value operand) {
-      Val local = values.lookup(operand);
-      return local ? local : at(operand, Index(shapeOf(operand).size()));
-    });
-  };
-  for (Operation &op : region.front().without_terminator()) {
-    if (isa<ConstantOp>(op))
-      continue;
-    Val value = isView(&op) ? operandsOf(op).front()
-                            : code.arithmetic.apply(&op, operandsOf(op));
-    values[op.getResult(0)] = value;
-  }
-  return operandsOf(*region.front().getTerminator());
+  return applyRegion(*this, region, arguments);
 }
 
 Expr Elemental::clampedIndex(Value tensor, ArrayRef<Expr> index,
