@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 import ferrule
+from benchmarks.deployed import Tensor
 from benchmarks.kernels.cases import Case, Operand
 from ferrule import _runtime
 
@@ -33,21 +34,9 @@ MLIR_TYPES = {
 }
 
 
-class Tensor(ctypes.Structure):
-    """FerruleTensor. Python's own calls are synchronous, so a graph can capture only those of the C API."""
-
-    _fields_ = (
-        ("type", ctypes.c_char_p),
-        ("rank", ctypes.c_size_t),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("flags", ctypes.c_uint32),
-        ("buffer", ctypes.c_void_p),
-    )
-
-
 class CallOptions(ctypes.Structure):
+    """Python's own calls are synchronous, so a graph can capture only those of the C API."""
+
     _fields_ = (("stream", ctypes.c_void_p), ("asynchronous", ctypes.c_int))
 
 

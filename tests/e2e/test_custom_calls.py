@@ -9,6 +9,7 @@ import pytest
 from jax.experimental import io_callback
 
 import ferrule
+from benchmarks.deployed import Tensor
 
 from . import commands
 
@@ -230,18 +231,6 @@ def test_a_pallas_kernel_is_refused_unless_interpreted():
     with pytest.raises(ferrule.Error, match="has a Pallas kernel"):
         ferrule.compile(pallas.pallas_call(kernel, like(x)), (x,))
     np.testing.assert_array_equal(ferrule.compile(pallas.pallas_call(kernel, like(x), interpret=True), (x,))(x), x + 1)
-
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("type", ctypes.c_char_p),
-        ("rank", ctypes.c_size_t),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("flags", ctypes.c_uint32),
-        ("buffer", ctypes.c_void_p),
-    )
 
 
 class Call(ctypes.Structure):
