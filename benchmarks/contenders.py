@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
-import tempfile
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -124,19 +123,41 @@ def pytorch(problem: Problem, lock: Lock, compiled: bool) -> Contender:
         return Contender([as_cuda_graph(calls[0])])
 
 
-def onnx_runtime(problem: Problem) -> Contender:
-    import onnxruntime
+@functools.cache
+def onnx_model(problem: Problem) -> tuple[bytes, list[dict[str, Any]]]:
+    """PyTorch's export, and its sets of inputs by name."""
     import torch
 
     model, input_sets = torch_model(problem)
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "model.onnx")
-        torch.onnx.export(model, tuple(input_sets[0]), path, dynamo=True, verbose=False)
-        session, seconds = timed(lambda: onnxruntime.InferenceSession(path))
+    exported = torch.onnx.export(model, tuple(input_sets[0]), dynamo=True, verbose=False).model_proto
+    names = [declared.name for declared in exported.graph.input]
+    return exported.SerializeToString(), [{name: x.numpy() for name, x in zip(names, xs)} for xs in input_sets]
 
-    def call(feeds: dict[str, Any]) -> Any:
-        return session.run(None, feeds)[0]
 
-    names = [declared.name for declared in session.get_inputs()]
-    feeds = [{name: x.numpy() for name, x in zip(names, inputs)} for inputs in input_sets]
+def onnx_runtime(problem: Problem) -> Contender:
+    import onnxruntime
+
+    model, feeds = onnx_model(problem)
+    session, seconds = timed(lambda: onnxruntime.InferenceSession(model))
+
+    def call(feed: dict[str, Any]) -> Any:
+        return session.run(None, feed)[0]
+
+    return Contender([functools.partial(call, feed) for feed in feeds], seconds)
+
+
+def openvino(problem: Problem) -> Contender:
+    """In f32, tuned for latency, and with no copy of the arguments or the result."""
+    # Importing OpenVINO's converter, which is not needed, would report this run to Intel.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    from openvino import Core
+
+    model, feeds = onnx_model(problem)
+    core, settings = Core(), {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    compiled, seconds = timed(lambda: core.compile_model(core.read_model(model), "CPU", settings))
+    request = compiled.create_infer_request()
+
+    def call(feed: dict[str, Any]) -> Any:
+        return request.infer(feed, share_inputs=True, share_outputs=True)[0]
+
     return Contender([functools.partial(call, feed) for feed in feeds], seconds)

@@ -8,7 +8,7 @@ from typing import Any
 
 FERRULE = "ferrule"
 PEERS = {
-    "cpu": ("onnxruntime", "torch", "torch-compile", "xla"),
+    "cpu": ("onnxruntime", "openvino", "torch", "torch-compile", "xla"),
     "gpu": ("torch", "torch-compile", "xla", "xla-cudnn-attention"),
 }
 # Ferrule's error may be this many times XLA's in the same type.

@@ -63,6 +63,8 @@ class Trial:
         self.enter("torch", functools.partial(contenders.pytorch, problem, self.lock, compiled=False))
         self.enter("torch-compile", functools.partial(contenders.pytorch, problem, self.lock, compiled=True))
         self.enter("onnxruntime", functools.partial(contenders.onnx_runtime, problem))
+        self.enter("openvino", functools.partial(contenders.openvino, problem))
+
 
     def measure(self) -> Result:
         problem = self.problem
