@@ -2,6 +2,7 @@
 
 #include "compiler/Driver/Options.h"
 #include "compiler/Driver/Registration.h"
+#include "compiler/Upstream/Upstream.h"
 #include "runtime/format/File.h"
 
 #include "mlir/IR/DialectRegistry.h"
@@ -85,6 +86,7 @@ int compileCommand(int argc, char **argv) {
 int optCommand(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
+  registerUpstreamDialects(registry);
   registerPasses();
   return asMainReturnCode(
       MlirOptMain(argc, argv, "Runs Ferrule's passes on MLIR\n", registry));

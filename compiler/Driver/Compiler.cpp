@@ -4,6 +4,7 @@
 #include "compiler/Driver/Registration.h"
 #include "compiler/Import/Import.h"
 #include "compiler/Import/Onnx/Onnx.h"
+#include "compiler/Upstream/Upstream.h"
 #include "runtime/format/File.h"
 #include "runtime/format/Safetensors.h"
 
@@ -110,6 +111,7 @@ CompileResult compileHere(StringRef source, StringRef sourceName,
   registerDialects(registry);
   MLIRContext context(registry);
   context.loadAllAvailableDialects();
+  registerUpstreamDialects(context);
   context.printOpOnDiagnostic(false);
 
   CompileResult result;

@@ -8,6 +8,7 @@
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Import/Import.h"
+#include "compiler/Upstream/Upstream.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -18,9 +19,35 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/Passes.h"
+
+#include <mutex>
 
 namespace ferrule {
+namespace {
+
+/// MLIR keeps `clone` for its pass manager and for passes.
+struct Cloning : Pass {
+  static std::unique_ptr<Pass> copyOf(const Pass &pass) {
+    return (pass.*&Cloning::clone)();
+  }
+};
+
+/// Names the phase, and those of its passes that have no declaration.
+void registerPhase(const Phase &phase) {
+  PassPipelineRegistration<>(
+      ("ferrule-" + phase.name + "-phase").str(),
+      "One whole phase, with default options",
+      [&phase](OpPassManager &passes) { phase.build(passes, Options()); });
+  OpPassManager passes(ModuleOp::getOperationName());
+  phase.build(passes, Options());
+  for (const Pass &pass : passes.getPasses())
+    if (!pass.getArgument().empty() && !PassInfo::lookup(pass.getArgument()))
+      registerPass([original = std::shared_ptr(Cloning::copyOf(pass))] {
+        return Cloning::copyOf(*original);
+      });
+}
+
+} // namespace
 
 void registerDialects(DialectRegistry &registry) {
   registerImportDialects(registry);
@@ -33,17 +60,13 @@ void registerDialects(DialectRegistry &registry) {
 }
 
 void registerPasses() {
-  registerImportPasses();
-  registerGraphPasses();
-  for (const Phase &phase : phases())
-    PassPipelineRegistration<>(
-        ("ferrule-" + phase.name + "-phase").str(),
-        "One whole phase, with default options",
-        [&phase](OpPassManager &passes) { phase.build(passes, Options()); });
-  registerPass([] { return createCanonicalizerPass(); });
-  registerPass([] { return createCSEPass(); });
-  registerPass([] { return createInlinerPass(); });
-  registerPass([] { return createSymbolDCEPass(); });
+  static std::once_flag once;
+  std::call_once(once, [] {
+    registerUpstreamPasses();
+    registerImportPasses();
+    registerGraphPasses();
+    llvm::for_each(phases(), registerPhase);
+  });
 }
 
 } // namespace ferrule

@@ -10,8 +10,10 @@ class DialectRegistry;
 
 namespace ferrule {
 
+/// Those that every compile loads.
 void registerDialects(DialectRegistry &registry);
-/// Gives passes their names for `ferrule-opt`. A compile needs no names.
+/// Gives passes their names, which an ordinary compile does without. Any thread
+/// may call this, any number of times.
 void registerPasses();
 
 } // namespace ferrule
