@@ -1,5 +1,6 @@
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Plan/Indexing.h"
+#include "compiler/Plan/OpSchedule.h"
 #include "compiler/Plan/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -70,6 +71,14 @@ LogicalResult checkTypes(Operation *op) {
   return success();
 }
 
+bool holdsSchedule(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return OpSchedule(op) ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 LogicalResult refuse(Operation *op) {
   return emitError(op->getLoc())
          << "'" << op->getName() << "' is not supported yet";
@@ -107,8 +116,8 @@ LogicalResult assignBackends(ModuleOp module, const Backends &backends) {
   while (Operation *op = worklist.next()) {
     if (failed(checkTypes(op)))
       return failure();
-    // A backend may take a whole loop.
-    bool isLoop = isa<stablehlo::WhileOp>(op);
+    // A backend may take a whole loop, unless an op in it has its own schedule.
+    bool isLoop = isa<stablehlo::WhileOp>(op) && !holdsSchedule(op);
     if (belongsToHost(op) && !isLoop)
       continue;
     rewriter.setInsertionPoint(op);
@@ -117,7 +126,10 @@ LogicalResult assignBackends(ModuleOp module, const Backends &backends) {
 
     const Backend *winner = nullptr;
     int best = 0;
+    OpSchedule schedule(op);
     for (const auto &backend : backends) {
+      if (!schedule.backend().empty() && schedule.backend() != backend->name())
+        continue;
       if (int benefit = backend->benefit(op, target); benefit > best) {
         winner = backend.get();
         best = benefit;
@@ -125,6 +137,11 @@ LogicalResult assignBackends(ModuleOp module, const Backends &backends) {
     }
     if (!winner && isLoop)
       continue;
+    if (!winner && !schedule.backend().empty())
+      return schedule.refuse() << "the backend '" << schedule.backend()
+                               << (findBackend(backends, schedule.backend())
+                                       ? "' cannot run this op"
+                                       : "' is not among --backends");
     if (!winner)
       return refuse(op);
     op->setAttr(backendAttrName, rewriter.getStringAttr(winner->name()));

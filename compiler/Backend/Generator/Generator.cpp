@@ -5,6 +5,7 @@
 #include "compiler/Backend/Generator/Gpu/InKernel.h"
 #include "compiler/Backend/Generator/Numeric/Templates.h"
 #include "compiler/Backend/Generator/Rewrites.h"
+#include "compiler/Backend/Generator/Scheduled.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Plan/Indexing.h"
@@ -44,14 +45,6 @@ const Template *const gpuTemplates[] = {
     &smallSolver,
 };
 
-const Template *findTemplate(Operation *op, const Target &target) {
-  for (const Template *candidate :
-       target.isCuda() ? ArrayRef(gpuTemplates) : ArrayRef(cpuTemplates))
-    if (candidate->accepts(op, target))
-      return candidate;
-  return nullptr;
-}
-
 /// One element after another, each from its index alone.
 void emitLoop(Job &job) {
   Shape shape = shapeOf(job.segment.getResult(0));
@@ -59,6 +52,24 @@ void emitLoop(Job &job) {
   kernel->forEachElement(
       shape, contiguousRun(job.segment, product(shape)),
       [&](ArrayRef<Expr> index) { kernel->storeResults(index); });
+}
+
+void prepareOp(Operation *op, RewriterBase &rewriter, const Target &target) {
+  // A product that is scheduled for a template must remain a product.
+  bool isPinned = isa<fused::MatmulOp>(op) && OpSchedule(op).needsTemplate();
+  if (!isPinned && rewriteForGenerator(op, rewriter, target))
+    return;
+  if (const Template *chosen = findTemplate(op, target)) {
+    if (chosen->prepare)
+      chosen->prepare(op, rewriter, target);
+  } else if (!Elemental::supports(op)) {
+    // Neighbouring results read neighbouring features of a filter.
+    if (isa<fused::ConvolutionOp>(op) &&
+        isView(op->getOperand(1).getDefiningOp()))
+      op->setOperand(1, plan::MaterializeOp::create(rewriter, op->getLoc(),
+                                                    op->getOperand(1)));
+    rewriter.replaceOp(op, cast<fused::DecomposableOp>(op).decompose(rewriter));
+  }
 }
 
 class GeneratorBackend : public Backend {
@@ -81,20 +92,7 @@ public:
 
   void prepare(Operation *op, RewriterBase &rewriter,
                const Target &target) const override {
-    if (rewriteForGenerator(op, rewriter, target))
-      return;
-    if (const Template *chosen = findTemplate(op, target)) {
-      if (chosen->prepare)
-        chosen->prepare(op, rewriter, target);
-    } else if (!Elemental::supports(op)) {
-      // Neighbouring results read neighbouring features of a filter.
-      if (isa<fused::ConvolutionOp>(op) &&
-          isView(op->getOperand(1).getDefiningOp()))
-        op->setOperand(1, plan::MaterializeOp::create(rewriter, op->getLoc(),
-                                                      op->getOperand(1)));
-      rewriter.replaceOp(op,
-                         cast<fused::DecomposableOp>(op).decompose(rewriter));
-    }
+    keepingSchedule(op, rewriter, [&] { prepareOp(op, rewriter, target); });
   }
 
   FusionRule fusionRule(Operation *op, const Target &target) const override {
@@ -112,12 +110,9 @@ public:
     if (elementCount(segment.getResult(0)) == 0)
       return success();
     Job job{segment, target, symbols, lowering};
-    for (Operation &op : segment.getBlock().without_terminator()) {
-      if (const Template *chosen = findTemplate(&op, target)) {
-        chosen->emit(job, separateEpilogue(&op));
-        return success();
-      }
-    }
+    for (Operation &op : segment.getBlock().without_terminator())
+      if (const Template *chosen = findTemplate(&op, target))
+        return emitScheduled(job, &op, *chosen);
     // A library's fallback may hold an op that no template takes.
     if (failed(decomposeToElemental(segment)))
       return failure();
@@ -128,6 +123,11 @@ public:
 };
 
 } // namespace
+
+ArrayRef<const Template *> templatesOf(Target::Device device) {
+  return device == Target::Device::Cuda ? ArrayRef(gpuTemplates)
+                                        : ArrayRef(cpuTemplates);
+}
 
 FusionRule elementalFusionRule(Operation *op) {
   if (isView(op) || op->getNumOperands() == 0)

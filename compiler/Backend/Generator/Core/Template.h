@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/Backend/Generator/Core/Choices.h"
 #include "compiler/Backend/Generator/Core/Kernel.h"
 
 namespace ferrule::generator {
@@ -21,6 +22,9 @@ struct Template {
                   const Target &target) = nullptr;
   /// Optional: says where it is known to beat the libraries.
   int (*benefit)(Operation *op, const Target &target) = nullptr;
+  /// Optional: what a schedule calls it, and what it picks through `Choices`.
+  StringRef name;
+  ArrayRef<Parameter> parameters;
 };
 
 } // namespace ferrule::generator

@@ -12,7 +12,14 @@
 namespace ferrule::generator {
 namespace {
 
-constexpr int64_t blockKeys = 96;
+constexpr Parameter parameters[] = {
+    RegisterTile::vectorsParameter,
+    RegisterTile::rowsParameter,
+    {"block_queries", "The most queries in a task"},
+    {"block_keys", "The keys that are scored at a time"},
+};
+
+constexpr int64_t usualBlockKeys = 96;
 constexpr int64_t mostBlockQueries = 64;
 constexpr int64_t largestHead = 512;
 constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
@@ -35,10 +42,16 @@ public:
     queries = query[1] * merged;
 
     width = registerLanes(k.target, f32);
+    Choices choices(op, cpuAttention);
     tile = RegisterTile::of(k.target, f32,
-                            /*narrow=*/queries.bounds().max <= width);
-    blockQueries = static_cast<int64_t>(llvm::alignTo(
-        std::min(queries.bounds().max, mostBlockQueries), tile.columns));
+                            /*narrow=*/queries.bounds().max <= width)
+               .orScheduled(choices, k.target, f32);
+    int64_t most =
+        choices.pick("block_queries", mostBlockQueries, multiplesOf(8, 512));
+    blockQueries = static_cast<int64_t>(
+        llvm::alignTo(std::min(queries.bounds().max, most), tile.columns));
+    blockKeys =
+        choices.pick("block_keys", usualBlockKeys, multiplesOf(tile.rows, 512));
     queryPanels = k.scratch(f32, blockQueries * headSize);
     keyBlock = k.scratch(f32, blockKeys * headSize);
     valueBlock = k.scratch(f32, blockKeys * valueSize);
@@ -237,7 +250,7 @@ private:
   CpuKernel k;
   Type f32;
   Expr batch, heads, keys, headsPerKey, merged, queries;
-  int64_t headSize, valueSize, width, blockQueries;
+  int64_t headSize, valueSize, width, blockQueries, blockKeys;
   RegisterTile tile;
   Buffer queryPanels, keyBlock, valueBlock, scores, outPanels, maxima, totals;
 };
@@ -261,6 +274,8 @@ const Template cpuAttention = {
         [](Job &job, Operation *op) {
           Attention(job, cast<fused::AttentionOp>(op)).emit();
         },
+    .name = "attention",
+    .parameters = parameters,
 };
 
 } // namespace ferrule::generator

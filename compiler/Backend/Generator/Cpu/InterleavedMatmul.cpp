@@ -259,6 +259,7 @@ const Template cpuInterleavedMatmul = {
     .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
     .emit = [](Job &job, Operation *op) { InterleavedMatmul(job, op).emit(); },
     .prepare = packWeight,
+    .name = "interleaved_matmul",
 };
 
 } // namespace ferrule::generator

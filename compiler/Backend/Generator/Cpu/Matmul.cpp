@@ -16,6 +16,14 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    RegisterTile::vectorsParameter,
+    RegisterTile::rowsParameter,
+    {"block_rows", "The most rows in a block of the left operand"},
+    {"block_depth", "The most steps of the sum in a block"},
+    {"block_columns", "The most columns that run over one block"},
+};
+
 constexpr int64_t mostBlockRows = 144, leastBlockRows = 36;
 constexpr int64_t mostBlockDepth = 320;
 constexpr int64_t mostBlockColumns = 256;
@@ -32,18 +40,21 @@ int64_t balancedBlock(const Expr &size, int64_t most, int64_t unit) {
   return llvm::divideCeilSigned(units, blocks) * unit;
 }
 
+RegisterTile chooseTile(Choices &choices, const Contraction &c,
+                        const Target &target) {
+  return RegisterTile::of(target, c.accumulator)
+      .orScheduled(choices, target, c.accumulator);
+}
+
 class Matmul {
 public:
   Matmul(Job &job, Operation *op)
       : c(op), k(job, c.convolution ? "convolution" : "matmul"),
-        tile(RegisterTile::of(k.target, c.accumulator)),
+        choices(op, cpuMatmul), tile(chooseTile(choices, c, k.target)),
         width(registerLanes(k.target, c.accumulator)),
         panels(ceilDiv(c.columns, tile.columns)), rhsIsPacked(isPacked()),
         blockRows(chooseBlockRows()), blockDepth(chooseBlockDepth()),
-        blockPanels(
-            std::min(mostBlockColumns / (rhsIsPacked ? 1 : 2) / tile.columns,
-                     panels.bounds().max)),
-        lhsRowStride(directRowStride()) {
+        blockPanels(chooseBlockPanels()), lhsRowStride(directRowStride()) {
     // The padding keeps rows from sharing the same cache sets.
     sumsRowStride = blockPanels * tile.columns + 16;
     sums = k.scratch(c.accumulator, blockRows * sumsRowStride);
@@ -59,7 +70,9 @@ public:
     Expr cycles =
         c.batch * (c.rows + 8) * panels * c.depth * (tile.columns / width) / 2;
     // Packing the left operand is worth it only for several panels at once.
-    int64_t taskPanels = lhsRowStride ? 1 : leastPackedColumns / tile.columns;
+    int64_t taskPanels =
+        lhsRowStride ? 1
+                     : std::max<int64_t>(leastPackedColumns / tile.columns, 1);
     Expr stripTasks = ceilDiv(panels, taskPanels);
     auto [begin, end] = k.launch(strips * stripTasks, cycles);
     // Blocks are equal, so that none reads the whole weight for a few rows.
@@ -229,28 +242,39 @@ private:
   }
 
   /// Lower blocks read the right operand more often, but give each thread work.
-  int64_t chooseBlockRows() const {
+  int64_t chooseBlockRows() {
     int64_t most = mostBlockRows;
     while (rhsIsPacked && most / 2 >= leastBlockRows &&
            (c.batch * ceilDiv(c.rows, most) * panels).bounds().max <
                2 * plannedThreads(k.target))
       most /= 2;
+    most = choices.pick("block_rows", most, multiplesOf(4, 1024));
     return balancedBlock(c.rows, most, tile.rows);
   }
 
-  int64_t chooseBlockDepth() const {
-    if (blockRows == tile.rows && rhsIsPacked)
-      return balancedBlock(c.depth, mostStreamedDepth, width);
+  int64_t chooseBlockDepth() {
+    bool streams = blockRows == tile.rows && rhsIsPacked;
+    int64_t most = choices.pick("block_depth",
+                                streams ? mostStreamedDepth : mostBlockDepth,
+                                multiplesOf(16, mostStreamedDepth));
     // Blocks hold whole runs of a convolution's channels, or parts of one.
-    int64_t run = c.convolution ? c.depthRun.divisor() : width;
-    while (run > mostBlockDepth && run % 2 == 0)
+    int64_t run = c.convolution && !streams ? c.depthRun.divisor() : width;
+    while (run > most && run % 2 == 0)
       run /= 2;
-    return balancedBlock(c.depth, mostBlockDepth,
-                         run > mostBlockDepth ? width : run);
+    return balancedBlock(c.depth, most, run > most ? width : run);
+  }
+
+  int64_t chooseBlockPanels() {
+    int64_t most =
+        choices.pick("block_columns", mostBlockColumns / (rhsIsPacked ? 1 : 2),
+                     multiplesOf(16, 1024));
+    return std::min(std::max<int64_t>(most / tile.columns, 1),
+                    panels.bounds().max);
   }
 
   Contraction c;
   CpuKernel k;
+  Choices choices;
   RegisterTile tile;
   int64_t width;
   Expr panels;
@@ -266,7 +290,8 @@ void packWeight(Operation *op, RewriterBase &rewriter, const Target &target) {
   Contraction c(op);
   if (!isKnownAtLoad(c.rhs))
     return;
-  int64_t width = RegisterTile::of(target, c.accumulator).columns;
+  Choices choices(op, cpuMatmul);
+  int64_t width = chooseTile(choices, c, target).columns;
   Shape padded = {c.batch, c.depth, roundUp(c.columns, width)};
   GraphBuilder graph(rewriter, op->getLoc());
   Value panels = graph.reshape(graph.padHigh(c.rhsAsMatrices(rewriter), padded),
@@ -294,6 +319,8 @@ const Template cpuMatmul = {
     .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
     .emit = [](Job &job, Operation *op) { Matmul(job, op).emit(); },
     .prepare = packWeight,
+    .name = "matmul",
+    .parameters = parameters,
 };
 
 } // namespace ferrule::generator

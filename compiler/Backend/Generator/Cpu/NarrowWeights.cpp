@@ -306,6 +306,7 @@ const Template cpuNarrowWeights = {
     .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Once},
     .emit = [](Job &job, Operation *op) { NarrowWeights(job, op).emit(); },
     .prepare = packWeight,
+    .name = "narrow_weights",
 };
 
 } // namespace ferrule::generator

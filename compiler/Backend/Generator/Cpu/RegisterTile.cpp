@@ -78,6 +78,25 @@ RegisterTile RegisterTile::of(const Target &target, Type accumulator,
   return {6, width * (target.vectorRegisters() / 8)};
 }
 
+RegisterTile RegisterTile::orScheduled(Choices &choices, const Target &target,
+                                       Type accumulator,
+                                       const Expr &extent) const {
+  constexpr int64_t mostVectors = 4, mostRows = 14;
+  int64_t width = registerLanes(target, accumulator);
+  Values widths = between(1, mostVectors);
+  llvm::erase_if(widths,
+                 [&](int64_t v) { return !extent.isMultipleOf(v * width); });
+  int64_t vectors =
+      choices.pick(vectorsParameter.name, columns / width, widths);
+  // A row of the right operand and a left element are in registers too.
+  int64_t room =
+      std::min((target.vectorRegisters() - 1) / vectors - 1, mostRows);
+  return {choices.pick(rowsParameter.name,
+                       vectors * width == columns ? rows : room,
+                       between(1, room)),
+          vectors * width};
+}
+
 void RegisterTile::multiply(CpuKernel &k, const Operands &operands,
                             const Expr &count,
                             std::optional<int64_t> leftover) const {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/Backend/Generator/Core/Choices.h"
 #include "compiler/Backend/Generator/Cpu/CpuKernel.h"
 
 namespace ferrule::generator {
@@ -19,6 +20,14 @@ struct RegisterTile {
   /// The largest tile that fills the registers, or one of a single vector.
   static RegisterTile of(const Target &target, Type accumulator,
                          bool narrow = false);
+  /// This tile, or the schedule's if it fits in the registers and its columns
+  /// divide `extent`.
+  RegisterTile orScheduled(Choices &choices, const Target &target,
+                           Type accumulator, const Expr &extent = 0) const;
+  static constexpr Parameter vectorsParameter{
+      "tile_vectors", "The width of the register tile, in vectors"};
+  static constexpr Parameter rowsParameter{"tile_rows",
+                                           "The rows of the register tile"};
 
   struct Operands {
     Buffer lhs;

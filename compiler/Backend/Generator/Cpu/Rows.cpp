@@ -9,14 +9,27 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"accumulators",
+     "The registers of partial results; a costly pass has half"},
+    {"keep_row", "Whether later passes reuse what earlier ones computed"},
+    {"prefetch", "Whether the next row is fetched meanwhile"},
+};
+
 constexpr int64_t longestKeptRow = 16384;
 
 class Rows {
 public:
-  explicit Rows(Job &job)
+  Rows(Job &job, Operation *anchor)
       : program(job.segment), k(job, "rows"),
         width(k.target.vectorBytes() /
               std::max<int64_t>(elementSizes(job.segment).second, 4)) {
+    Choices choices(anchor, cpuRows);
+    int64_t longest = program.columns.bounds().max;
+    accumulators = choices.pick("accumulators", 4, powersOfTwo(1, 8));
+    keepsRow = choices.pick("keep_row", longest <= longestKeptRow,
+                            offOrOn(longest <= 16 * longestKeptRow)) != 0;
+    prefetches = choices.pick("prefetch", 1, offOrOn()) != 0;
     for (stablehlo::ReduceOp reduction : program.reductions)
       addPass(reduction.getInputs().front());
     if (program.resultHasColumns)
@@ -58,8 +71,7 @@ private:
           !(Arithmetic::supports(op) || isa<stablehlo::ReshapeOp>(op)))
         continue;
       auto [first, isNew] = computedIn.try_emplace(value, passes.size() - 1);
-      if (!isNew && !isa<stablehlo::ReshapeOp>(op) &&
-          program.columns.bounds().max <= longestKeptRow) {
+      if (!isNew && !isa<stablehlo::ReshapeOp>(op) && keepsRow) {
         pass.recalled.insert(value);
         if (passes[first->second].kept.insert(value))
           rowOf[value] =
@@ -98,14 +110,15 @@ private:
   void reduce(stablehlo::ReduceOp op, const Pass &pass, const Expr &row) {
     Reducer reducer(k, program, op);
     // Several registers of partial results hide the latency of combining.
-    int64_t wide = width * (pass.cost > 8 ? 2 : 4);
+    int64_t wide =
+        width * (pass.cost > 8 ? (accumulators + 1) / 2 : accumulators);
     while (wide > program.columns.bounds().max)
       wide /= 2;
     Vals partial = k.foldVectors(
         program.columns, wide, reducer.identity(wide),
         [&](const Expr &column, ArrayRef<Val> state) {
           recall(pass, row, column);
-          if (op == program.reductions.back())
+          if (prefetches && op == program.reductions.back())
             prefetchAhead(row, column);
           Val input = reducer.input(row, column, wide);
           for (Value value : pass.kept)
@@ -118,7 +131,8 @@ private:
 
   RowProgram program;
   CpuKernel k;
-  int64_t width;
+  int64_t width, accumulators;
+  bool keepsRow, prefetches;
   SmallVector<Pass> passes;
   DenseMap<Value, size_t> computedIn;
   DenseMap<Value, Buffer> rowOf;
@@ -129,7 +143,9 @@ private:
 const Template cpuRows = {
     .accepts = [](Operation *op, const Target &) { return reducesRows(op); },
     .rule = {FusionRule::Role::RowReduction},
-    .emit = [](Job &job, Operation *) { Rows(job).emit(); },
+    .emit = [](Job &job, Operation *op) { Rows(job, op).emit(); },
+    .name = "rows",
+    .parameters = parameters,
 };
 
 } // namespace ferrule::generator

@@ -18,6 +18,12 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    RegisterTile::vectorsParameter,
+    RegisterTile::rowsParameter,
+    {"block_tiles", "The most 2x2 tiles that are transformed together"},
+};
+
 constexpr int64_t points = 16, taps = 9;
 /// Fewer channels do not repay the transforms, nor fewer tiles the larger
 /// filter.
@@ -62,6 +68,12 @@ RegisterTile registerTileFor(const Target &target, Type element) {
                           /*narrow=*/target.vectorBytes() > 32);
 }
 
+RegisterTile chooseTile(Choices &choices, const Contraction &c,
+                        const Target &target) {
+  return registerTileFor(target, c.element)
+      .orScheduled(choices, target, c.element, c.columns);
+}
+
 Shape tilesOf(Value result) {
   Shape shape = shapeOf(result);
   return {shape[0], ceilDiv(shape[1], 2), ceilDiv(shape[2], 2)};
@@ -70,13 +82,16 @@ Shape tilesOf(Value result) {
 class Winograd {
 public:
   Winograd(Job &job, Operation *op)
-      : c(op), k(job, "winograd"), tile(registerTileFor(k.target, c.element)),
+      : c(op), k(job, "winograd"), choices(op, cpuWinograd),
+        tile(chooseTile(choices, c, k.target)),
         width(registerLanes(k.target, c.element)), shape(shapeOf(c.result)),
         grid(tilesOf(c.result)), tiles(product(grid)),
         channels(c.depthRun.constantTerm()), rowStride(channels + 16) {
     // The filter is read once for each block, so those of few tiles are one.
-    int64_t most =
-        std::max(blockBytes / (points * rowStride * 4), 2 * leastTiles);
+    int64_t most = choices.pick(
+        "block_tiles",
+        std::max(blockBytes / (points * rowStride * 4), 2 * leastTiles),
+        between(1, 256));
     int64_t all = std::min<int64_t>(tiles.bounds().max, 1 << 30);
     blockTiles = llvm::alignTo(
         llvm::divideCeil(all, llvm::divideCeil(all, most)), tile.rows);
@@ -231,6 +246,7 @@ private:
 
   Contraction c;
   CpuKernel k;
+  Choices choices;
   RegisterTile tile;
   int64_t width;
   Shape shape, grid;
@@ -264,7 +280,8 @@ bool accepts(Operation *any, const Target &target) {
 void packFilter(Operation *op, RewriterBase &rewriter, const Target &target) {
   Value filter = op->getOperand(1);
   Expr channels = shapeOf(filter)[2], columns = shapeOf(filter)[3];
-  int64_t width = registerTileFor(target, rewriter.getF32Type()).columns;
+  Choices choices(op, cpuWinograd);
+  int64_t width = chooseTile(choices, Contraction(op), target).columns;
   GraphBuilder g(rewriter, op->getLoc());
   Value transformed = transformFilter(g, filter);
   auto inPanels = [&](Value part, int64_t count) {
@@ -287,6 +304,8 @@ const Template cpuWinograd = {
     .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
     .emit = [](Job &job, Operation *op) { Winograd(job, op).emit(); },
     .prepare = packFilter,
+    .name = "winograd",
+    .parameters = parameters,
 };
 
 } // namespace ferrule::generator

@@ -15,6 +15,11 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"team_keys", "The keys that a team of threads takes in a step"},
+    {"splits", "The blocks that share a key head"},
+};
+
 constexpr int64_t blockThreads = 128;
 constexpr int64_t maxRows = 8;
 constexpr int64_t maxSplits = 64;
@@ -40,6 +45,8 @@ struct Schedule {
     bool isOneStep = keys > 4 * teams && keys <= 8 * teams * wanted;
     keysPerTeam =
         isOneStep && width * bytesOf(a.element) <= 16 && rows <= 4 ? 8 : 4;
+    Choices choices(a.op, gpuDecodingAttention);
+    keysPerTeam = choices.pick("team_keys", keysPerTeam, powersOfTwo(1, 8));
     tile = teams * keysPerTeam;
     int64_t tiles = llvm::divideCeilSigned(std::max<int64_t>(keys, 1), tile);
     // A second launch costs about as much as eight keys for each team.
@@ -47,6 +54,10 @@ struct Schedule {
                  ? 1
                  : llvm::divideCeilSigned(
                        tiles, llvm::divideCeilSigned(tiles, wanted));
+    // Each split of each head takes workspace.
+    splits = choices.pick(
+        "splits", splits,
+        between(1, std::min({tiles, maxSplits, (1 << 16) / heads})));
   }
 
   int64_t rows;
@@ -475,11 +486,13 @@ int benefit(Operation *op, const Target &) {
 } // namespace
 
 // Only the few queries are read more than once, so any producer may be fused.
-const Template gpuDecodingAttention{
-    accepts,
-    {FusionRule::Role::Anchor, FusionRule::Reads::Once},
-    emit,
-    nullptr,
-    benefit};
+const Template gpuDecodingAttention = {
+    .accepts = accepts,
+    .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Once},
+    .emit = emit,
+    .benefit = benefit,
+    .name = "decoding_attention",
+    .parameters = parameters,
+};
 
 } // namespace ferrule::generator

@@ -9,8 +9,14 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"slabs", "The groups of 16 queries that a warp has"},
+    {"tile_keys", "The keys of a step"},
+};
+
 constexpr int64_t warps = 4;
 constexpr int64_t maxDepth = 256;
+constexpr int64_t sharedBytes = 96 << 10;
 
 struct Schedule {
   Schedule(const Attention &a, const Target &target)
@@ -26,12 +32,20 @@ struct Schedule {
                     largeTiles >= 2 * multiprocessors(target)
                 ? 2
                 : 1;
+    Choices choices(a.op, gpuFlashAttention);
+    slabs = choices.pick("slabs", slabs, between(1, widest <= 128 ? 2 : 1));
     tileRows = warps * slabs * 16;
     tileKeys = widest > 128 ? 32 : 64;
     if (widest <= 64 && slabs == 1 && keys <= 128)
       tileKeys = 128;
     if (keys < tileKeys)
       tileKeys = roundUp(keys, 16).constantTerm();
+    // The queries, and two stages of keys and values, are in shared memory.
+    int64_t room =
+        (sharedBytes / 2 - tileRows * depth) / (2 * (depth + valueDepth));
+    tileKeys = choices.pick(
+        "tile_keys", tileKeys,
+        multiplesOf(16, std::min<int64_t>({room, keys + 15, 128})));
     stages = keys > tileKeys ? 2 : 1;
   }
 
@@ -208,6 +222,11 @@ void emit(Job &job, Operation *anchor) {
 } // namespace
 
 const Template gpuFlashAttention = {
-    accepts, {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly}, emit};
+    .accepts = accepts,
+    .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
+    .emit = emit,
+    .name = "flash_attention",
+    .parameters = parameters,
+};
 
 } // namespace ferrule::generator

@@ -17,6 +17,11 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"warpgroups", "The warpgroups of a block, each with 64 queries"},
+    {"tile_keys", "The keys of a step"},
+};
+
 constexpr int64_t sharedBytes = 224 << 10;
 /// A tile holds one head's queries, where the other template's holds a group's.
 constexpr int64_t fewestQueries = warpgroupRows / 2 + 1;
@@ -62,6 +67,8 @@ struct Schedule {
                        a.keys.bounds().max > 64 && groups < 4
                    ? 128
                    : 64;
+    tileKeys = Choices(a.op, hopperAttention)
+                   .pick("tile_keys", tileKeys, powersOfTwo(64, tileKeys));
     if (count.isConstant())
       balance(a);
     else
@@ -494,9 +501,11 @@ void emit(Job &job, Operation *anchor) {
   auto count = [&](int64_t groups) {
     return a->batch * a->keyHeads * a->group * tilesOf(*a, groups);
   };
-  variants.add(isZero(isAtLeast(tilesOf(*a, 1), 2) *
-                      isAtLeast(count(1), processors + 1)),
-               withGroups(1));
+  // The first condition that holds gives the number of warpgroups.
+  SmallVector<std::pair<Expr, int64_t>> rules{
+      {isZero(isAtLeast(tilesOf(*a, 1), 2) *
+              isAtLeast(count(1), processors + 1)),
+       1}};
   // With small heads the softmax is most of the work, and more warps hide its
   // latency. They need many tiles, and no more padding.
   auto affords = [&](int64_t groups) {
@@ -505,12 +514,22 @@ void emit(Job &job, Operation *anchor) {
                    33 * 2 * tilesOf(*a, 2) + 1);
   };
   constexpr int64_t manyKeys = 1025;
-  if (std::max(a->depth, a->valueDepth) <= 64 && isPlain(*a) &&
-      !a->op.getCausal()) {
-    variants.add(affords(4) * isBelow(a->keys, manyKeys), withGroups(4));
-    variants.add(affords(3) * isAtLeast(a->keys, manyKeys), withGroups(3));
-  }
-  variants.add(1, withGroups(2));
+  bool isLight = std::max(a->depth, a->valueDepth) <= 64 && isPlain(*a) &&
+                 !a->op.getCausal();
+  if (isLight)
+    rules.append({{affords(4) * isBelow(a->keys, manyKeys), 4},
+                  {affords(3) * isAtLeast(a->keys, manyKeys), 3}});
+  rules.push_back({1, 2});
+
+  Choices choices(anchor, hopperAttention);
+  int64_t usual =
+      llvm::find_if(rules, [](auto &rule) { return rule.first == 1; })->second;
+  if (int64_t groups =
+          choices.pick("warpgroups", usual, between(1, isLight ? 4 : 2));
+      choices.anyGiven())
+    rules = {{1, groups}};
+  for (auto &[condition, groups] : rules)
+    variants.add(condition, withGroups(groups));
 }
 
 /// The head sizes at which it was measured against cuDNN.
@@ -524,11 +543,13 @@ int benefit(Operation *op, const Target &target) {
 
 } // namespace
 
-const Template hopperAttention{
-    accepts,
-    {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
-    emit,
-    nullptr,
-    benefit};
+const Template hopperAttention = {
+    .accepts = accepts,
+    .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
+    .emit = emit,
+    .benefit = benefit,
+    .name = "hopper_attention",
+    .parameters = parameters,
+};
 
 } // namespace ferrule::generator

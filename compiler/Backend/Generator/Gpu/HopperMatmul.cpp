@@ -23,6 +23,14 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"tile_rows", "The rows of a block's tile"},
+    {"tile_columns", "Its columns"},
+    {"splits", "The blocks of a cluster that share one tile's sum"},
+    {"sharers", "The blocks of a cluster that share the right factor's loads"},
+    {"stages", "The stages of the pipeline in shared memory"},
+};
+
 /// The factors, as the copy engine sees them.
 struct Factors {
   static std::optional<Factors> of(const Contraction &product);
@@ -485,6 +493,11 @@ void emit(Job &job, Operation *anchor) {
       sampleProblems(job.segment, product, *factors);
   std::vector<HopperSchedule> schedules =
       HopperSchedule::choose(problems, job.target);
+  Choices choices(anchor, hopperMatmul);
+  if (HopperSchedule given =
+          schedules.back().orScheduled(choices, problems, job.target);
+      choices.anyGiven())
+    llvm::fill(schedules, given);
   variants.addForHugeTensors([&](Job &job) {
     Matmul(job, product, *factors, schedules.back()).emit();
   });
@@ -510,11 +523,14 @@ void emit(Job &job, Operation *anchor) {
 
 } // namespace
 
-const Template hopperMatmul{
-    accepts,
-    {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
-    emit,
-    prepare,
-    benefit};
+const Template hopperMatmul = {
+    .accepts = accepts,
+    .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
+    .emit = emit,
+    .prepare = prepare,
+    .benefit = benefit,
+    .name = "hopper_matmul",
+    .parameters = parameters,
+};
 
 } // namespace ferrule::generator

@@ -189,4 +189,27 @@ HopperSchedule::choose(ArrayRef<HopperProblem> problems, const Target &target) {
   return chosen;
 }
 
+HopperSchedule HopperSchedule::orScheduled(Choices &choices,
+                                           ArrayRef<HopperProblem> problems,
+                                           const Target &target) const {
+  SmallVector<HopperSchedule> ranked = allShapes();
+  llvm::erase_if(ranked, [&](const HopperSchedule &s) {
+    return std::isinf(costOf(s, problems.front(), target));
+  });
+  std::ranges::sort(ranked, {}, [&](const HopperSchedule &s) {
+    return costOf(s, problems.back(), target);
+  });
+  ranked.insert(ranked.begin(), *this);
+  HopperSchedule s =
+      choices.pickFrom(ranked, {{"tile_rows", &HopperSchedule::rows},
+                                {"tile_columns", &HopperSchedule::columns},
+                                {"splits", &HopperSchedule::splits},
+                                {"sharers", &HopperSchedule::sharers}});
+  complete(s, problems.back(), target);
+  // A stage is released during the next step, so two steps need two stages.
+  s.stages = choices.pick("stages", s.stages,
+                          between(std::min<int64_t>(s.stages, 2), s.stages));
+  return s;
+}
+
 } // namespace ferrule::generator

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/Backend/Generator/Core/Choices.h"
 #include "compiler/Backend/Generator/Gpu/Hopper.h"
 
 namespace ferrule::generator {
@@ -28,6 +29,9 @@ struct HopperSchedule {
   /// to compile. Any of them is right for any number of tiles.
   static std::vector<HopperSchedule> choose(ArrayRef<HopperProblem> problems,
                                             const Target &target);
+  /// This, or the best that has the parameters which the op's schedule gives.
+  HopperSchedule orScheduled(Choices &choices, ArrayRef<HopperProblem> problems,
+                             const Target &target) const;
 
   bool operator==(const HopperSchedule &) const = default;
 

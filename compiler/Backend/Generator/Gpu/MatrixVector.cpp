@@ -13,10 +13,13 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"block_threads", "The threads of a block"},
+    {"loads", "The 16-byte loads that a thread has in flight"},
+    {"column_threads", "The threads that share a column"},
+};
+
 constexpr int64_t mostRows = 4;
-constexpr int64_t blockThreads = 256;
-/// The 16-byte loads that a thread has in flight.
-constexpr int64_t loadsInFlight = 8;
 
 void emitMatrixVector(Job &job, Operation *op) {
   if (emitWithNarrowWeights(job, op))
@@ -25,6 +28,10 @@ void emitMatrixVector(Job &job, Operation *op) {
   int64_t rows = c.rows.constantTerm(),
           width = gpuVectorWidth(c.depth, bytesOf(c.element));
   int64_t vectors = c.depth.constantTerm() / width;
+  Choices choices(op, gpuMatrixVector);
+  int64_t blockThreads =
+      choices.pick("block_threads", 256, powersOfTwo(64, 512));
+  int64_t loadsInFlight = choices.pick("loads", 8, powersOfTwo(1, 16));
   int64_t group =
       std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(
                               llvm::divideCeil(vectors, loadsInFlight))),
@@ -34,6 +41,8 @@ void emitMatrixVector(Job &job, Operation *op) {
          (c.batch * c.columns).bounds().max <
              multiprocessors(job.target) * 2 * blockThreads / group)
     group *= 2;
+  group = choices.pick("column_threads", group,
+                       powersOfTwo(mostRows, blockThreads));
   int64_t steps = llvm::divideCeilSigned(vectors, group);
   int64_t rounds = llvm::divideCeilSigned(steps, loadsInFlight),
           stepsPerRound = llvm::divideCeilSigned(steps, rounds);
@@ -130,6 +139,8 @@ const Template gpuMatrixVector = {
                      ? Benefit::tuned
                      : Benefit::plain;
         },
+    .name = "matrix_vector",
+    .parameters = parameters,
 };
 
 } // namespace ferrule::generator

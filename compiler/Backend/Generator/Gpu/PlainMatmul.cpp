@@ -8,6 +8,11 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"tile", "The side of a block's square tile"},
+    {"depth", "The steps of the sum in shared memory at a time"},
+};
+
 /// A block's threads form a square of this side.
 constexpr int64_t side = 16;
 
@@ -75,8 +80,15 @@ bool areNeighbours(GpuKernel &k, Value tensor, const Index &a, const Index &b) {
 void emit(Job &job, Operation *anchor) {
   Contraction product(anchor);
   Type type = product.accumulator;
-  int64_t tile = chooseTile(product, job.target);
-  int64_t depth = tile == 128 ? 8 : tile == 64 ? 16 : 32;
+  Choices choices(anchor, plainGpuMatmul);
+  int64_t tile = choices.pick("tile", chooseTile(product, job.target),
+                              powersOfTwo(side, bytesOf(type) > 4 ? 64 : 128));
+  // Every thread fetches as many elements of a panel.
+  int64_t depth = choices.pick("depth",
+                               tile == 128  ? 8
+                               : tile == 64 ? 16
+                                            : 32,
+                               powersOfTwo(tile == side ? side : 8, 32));
   TileGrid grid(product, tile, tile);
   GpuKernel k(job, product.convolution ? "convolution" : "matmul", side * side);
   TileOrigin origin = grid.origin(k, k.launch(grid.count()));
@@ -198,10 +210,13 @@ void prepare(Operation *op, RewriterBase &rewriter, const Target &) {
 
 } // namespace
 
-const Template plainGpuMatmul{
-    accepts,
-    {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
-    emit,
-    prepare};
+const Template plainGpuMatmul = {
+    .accepts = accepts,
+    .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
+    .emit = emit,
+    .prepare = prepare,
+    .name = "plain_matmul",
+    .parameters = parameters,
+};
 
 } // namespace ferrule::generator

@@ -9,6 +9,12 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"row_threads", "The threads that share a row"},
+    {"block_threads", "The threads of a block"},
+    {"keep_row", "Whether the row stays in registers between passes"},
+};
+
 constexpr int64_t mostThreads = 1024;
 constexpr int64_t leastThreads = 128;
 /// A longer row is read again by each pass.
@@ -29,15 +35,21 @@ int64_t threadsPerRow(const RowProgram &program, const Expr &vectors,
   return threads;
 }
 
-void emitRows(Job &job, Operation *) {
+void emitRows(Job &job, Operation *anchor) {
   RowProgram program(job.segment);
   Expr run = contiguousRun(job.segment, program.rows * program.columns);
   int64_t width = std::gcd(gpuVectorWidth(run, elementSizes(job.segment).first),
                            program.columns.divisor());
   Expr vectors = program.columns / width;
-  int64_t group = threadsPerRow(program, vectors, job.target);
+  Choices choices(anchor, gpuRows);
+  int64_t group =
+      choices.pick("row_threads", threadsPerRow(program, vectors, job.target),
+                   powersOfTwo(1, mostThreads));
 
-  GpuKernel k(job, "rows", std::max(group, leastThreads));
+  GpuKernel k(
+      job, "rows",
+      choices.pick("block_threads", std::max(group, leastThreads),
+                   powersOfTwo(std::max(group, warpSize), mostThreads)));
   int64_t rowsPerBlock = k.threads / group;
   // Threads past the end repeat the last row or vector, since all must reach
   // the barriers, and their results are dropped.
@@ -45,8 +57,9 @@ void emitRows(Job &job, Operation *) {
                 k.thread / group;
   Expr row = k.minimum(ownRow, program.rows - 1), member = k.thread % group;
   Expr steps = ceilDiv(vectors, group);
-  bool unrolled =
-      steps.isConstant() && steps.constantTerm() <= mostUnrolledVectors;
+  int64_t length = steps.constant().value_or(INT64_MAX);
+  bool unrolled = choices.pick("keep_row", length <= mostUnrolledVectors,
+                               offOrOn(length <= 3 * mostUnrolledVectors)) != 0;
 
   struct Piece {
     Expr column;
@@ -110,6 +123,8 @@ const Template gpuRows = {
     .accepts = [](Operation *op, const Target &) { return reducesRows(op); },
     .rule = {FusionRule::Role::RowReduction},
     .emit = emitRows,
+    .name = "rows",
+    .parameters = parameters,
 };
 
 } // namespace ferrule::generator

@@ -10,6 +10,14 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr Parameter parameters[] = {
+    {"tile_rows", "The rows of a block's tile"},
+    {"tile_columns", "Its columns"},
+    {"splits", "The blocks that share one tile's sum"},
+    {"depth", "The steps of the sum in a stage"},
+    {"stages", "The stages of the pipeline in shared memory"},
+};
+
 /// A block sums a tile of `rows` by `columns`, `depth` steps of k at a time.
 struct Schedule {
   int64_t rows, columns, warpsDown, warpsAcross;
@@ -34,7 +42,8 @@ int64_t estimateCycles(const Contraction &product, const Schedule &s,
   return waves * block + (s.splits > 1 ? 3000 + 100 * s.splits : 0);
 }
 
-Schedule chooseSchedule(const Contraction &product, const Target &target) {
+Schedule chooseSchedule(const Contraction &product, const Target &target,
+                        Choices choices) {
   // The most shared memory that every GPU from sm_80 on gives a block.
   constexpr int64_t sharedBytes = 96 << 10;
   constexpr Schedule shapes[] = {
@@ -47,16 +56,28 @@ Schedule chooseSchedule(const Contraction &product, const Target &target) {
   for (Schedule s : shapes) {
     while (s.depth > 16 && (s.depth - depth % s.depth) % s.depth * 6 > depth)
       s.depth /= 2;
-    s.stages = std::min<int64_t>(4, sharedBytes /
-                                        (2 * (s.rows + s.columns) * s.depth));
+    int64_t area = typicalSize(TileGrid(product, s.rows, s.columns).count()) *
+                   s.rows * s.columns;
     for (; s.splits == 1 ||
-           (isStatic && s.splits * 256 <= depth && s.splits <= 128);
+           (isStatic && s.splits * 256 <= depth && s.splits <= 128 &&
+            area <= largestSmallTensor / s.splits);
          s.splits *= 2)
       candidates.push_back(s);
   }
-  return *std::ranges::min_element(candidates, {}, [&](const Schedule &s) {
-    return estimateCycles(product, s, target);
+  // Of equals, the larger tile and the fewer splits come first.
+  std::ranges::sort(candidates, {}, [&](const Schedule &s) {
+    return std::tuple(estimateCycles(product, s, target), -s.rows * s.columns,
+                      -s.rows, s.splits);
   });
+  Schedule s =
+      choices.pickFrom(candidates, {{"tile_rows", &Schedule::rows},
+                                    {"tile_columns", &Schedule::columns},
+                                    {"splits", &Schedule::splits}});
+  s.depth = choices.pick("depth", s.depth, powersOfTwo(16, 64));
+  int64_t room = sharedBytes / (2 * (s.rows + s.columns) * s.depth);
+  s.stages = choices.pick("stages", std::min<int64_t>(room, 4),
+                          between(2, std::min<int64_t>(room, 6)));
+  return s;
 }
 
 class Matmul {
@@ -223,7 +244,8 @@ bool accepts(Operation *op, const Target &target) {
 
 void emit(Job &job, Operation *anchor) {
   Contraction product(anchor);
-  Schedule schedule = chooseSchedule(product, job.target);
+  Schedule schedule =
+      chooseSchedule(product, job.target, {anchor, tensorCoreMatmul});
   Shape parts =
       Matmul::partsShape({product, schedule.rows, schedule.columns}, schedule);
   if (schedule.splits > 1)
@@ -236,10 +258,13 @@ void emit(Job &job, Operation *anchor) {
 
 } // namespace
 
-const Template tensorCoreMatmul{
-    accepts,
-    {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
-    emit,
-    alignFactors};
+const Template tensorCoreMatmul = {
+    .accepts = accepts,
+    .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Memory},
+    .emit = emit,
+    .prepare = alignFactors,
+    .name = "tensor_core_matmul",
+    .parameters = parameters,
+};
 
 } // namespace ferrule::generator
