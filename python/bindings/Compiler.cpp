@@ -2,6 +2,7 @@
 
 #include "compiler/Driver/Compiler.h"
 #include "python/bindings/OnnxMlir.h"
+#include "python/bindings/Script.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -68,4 +69,5 @@ nb::tuple compile(const nb::object &source, const std::string &sourceName,
 NB_MODULE(_compiler, module) {
   module.def("compile", compile);
   ferrule::python::bindOnnxMlir(module);
+  ferrule::python::bindScript(module);
 }

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,3 +20,14 @@ def read_onnx_mlir_flags(words: list[bytes], /) -> tuple[bytes, list[tuple[str, 
 
 def compile_onnx_mlir(words: list[bytes], model: bytes | None, /) -> tuple[int, bytes, bytes]:
     """Gives ONNX-MLIR's code, the diagnostics, and what -v prints. `model` stands for the input file."""
+
+class Script:
+    """Builds a module by calls of the functions that compiler/Import/Tensors/Script.cpp lists."""
+
+    def call(self, owner: object, function: str, arguments: tuple[object, ...], /) -> Any:
+        """Raises `ValueError` for this and every later call if building fails.
+
+        An argument is None, a number, text, a list, a function, or has a `tensor_handle` or a `size_handle`;
+        `owner.simplify(x)` turns anything else into one of those. Results are made by
+        `owner.wrap_tensor(handle, element, shape)` and `owner.wrap_size(handle)`.
+        """

@@ -1,0 +1,13 @@
+"""The lowerings, a family to a module. Importing one registers its ops."""
+
+from ferrule.torch._aten.ops import (  # noqa: F401
+    control,
+    creation,
+    elementwise,
+    indexing,
+    products,
+    random,
+    reductions,
+    sorting,
+    views,
+)
