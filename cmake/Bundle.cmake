@@ -58,6 +58,7 @@ add_custom_target(bundle
   COMMAND install -Ds -t ${bundle}/python/ferrule $<TARGET_FILE:_runtime>
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/ferrule ${bundle}/python/ferrule
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/onnx_mlir ${bundle}/python
+  COMMAND cp -r ${FERRULE_DIST_INFO} ${bundle}/python
   VERBATIM)
 ferrule_relink(ferrule-compile bin)
 ferrule_relink(ferrule-opt bin)

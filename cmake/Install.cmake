@@ -32,6 +32,7 @@ if(TARGET _runtime)
   ferrule_install(_runtime Python python/ferrule)
   ferrule_install(_compiler Python python/ferrule)
   install(DIRECTORY python/ferrule python/onnx_mlir/ DESTINATION python COMPONENT Python PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY ${FERRULE_DIST_INFO} DESTINATION python COMPONENT Python)
 endif()
 
 configure_package_config_file(cmake/FerruleConfig.cmake.in cmake/FerruleConfig.cmake

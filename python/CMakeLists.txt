@@ -31,6 +31,13 @@ foreach(name ${sources})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/onnx_mlir/${name} ${package}/../${name} SYMBOLIC)
 endforeach()
 
+# PyTorch and Triton find their backends by the entry points of a distribution on Python's path.
+set(FERRULE_DIST_INFO ${PROJECT_BINARY_DIR}/python/ferrule-${PROJECT_VERSION}.dist-info)
+set(FERRULE_DIST_INFO ${FERRULE_DIST_INFO} PARENT_SCOPE)
+file(CONFIGURE OUTPUT ${FERRULE_DIST_INFO}/METADATA
+     CONTENT "Metadata-Version: 2.1\nName: ferrule\nVersion: ${PROJECT_VERSION}\n")
+configure_file(entry_points.txt ${FERRULE_DIST_INFO}/entry_points.txt COPYONLY)
+
 function(ferrule_extension name)
   # A domain of its own keeps nanobind's state apart from jaxlib's.
   nanobind_add_module(${name} NB_DOMAIN ferrule NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
