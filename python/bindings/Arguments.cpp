@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <optional>
 #include <unordered_map>
 
 namespace ferrule::python {
@@ -151,6 +150,19 @@ void Arguments::add(nb::handle object, const char *wanted) {
   owners.push_back(converted);
   if (!addAsItIs(converted))
     throw Error(nb::str(arraysModule().attr("describe")(object)).c_str());
+}
+
+bool Arguments::addInPlace(nb::handle array) {
+  const dlpack::ExchangeApi *api = producerOf(array).api;
+  if (!api)
+    return false;
+  dlpack::Tensor tensor{};
+  if (api->view(array.ptr(), &tensor) != 0 ||
+      (tensor.deviceType == dlpack::Cuda && !currentStream &&
+       api->currentStream(tensor.deviceType, tensor.deviceId,
+                          &currentStream.emplace()) != 0))
+    throw nb::python_error();
+  return isRowMajor(tensor) && addDlpack(tensor);
 }
 
 bool Arguments::addAsItIs(nb::handle object) {

@@ -4,12 +4,13 @@
 
 #include "python/bindings/Types.h"
 
+#include <optional>
 #include <vector>
 
 namespace ferrule::python {
 
-/// A list of tensors, with whatever keeps them alive. They are ready for work
-/// on CUDA's default stream. Destroy it with the GIL held.
+/// A list of tensors, with whatever keeps them alive. Those from `add` are
+/// ready for work on CUDA's default stream. Destroy it with the GIL held.
 class Arguments {
 public:
   enum class Lifetime : uint8_t {
@@ -24,6 +25,11 @@ public:
   /// `wanted` is the type that a Python number is to take, or null. If `object`
   /// is no array, throws an Error whose message only says what it is.
   void add(nb::handle object, const char *wanted = nullptr);
+
+  /// Adds a row-major array that has DLPack's exchange API, and orders nothing:
+  /// it is ready only on `producerStream()`. Returns false for any other.
+  bool addInPlace(nb::handle array);
+  void *producerStream() const { return currentStream.value_or(nullptr); }
 
   /// Valid until the next `add`.
   std::span<FerruleTensor> tensors();
@@ -47,6 +53,7 @@ private:
   std::vector<nb::object> owners;
   /// A producer's stream that the default stream already waits for.
   void *orderedStream = nullptr;
+  std::optional<void *> currentStream;
 };
 
 size_t byteSize(const FerruleTensor &tensor);

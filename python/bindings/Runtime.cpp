@@ -182,6 +182,28 @@ public:
     return results;
   }
 
+  /// Reads and writes the tensors where they lie, on their framework's current
+  /// stream, and does not wait. Does nothing, and returns false, unless all of
+  /// them are row-major.
+  bool launch(const nb::list &inputList, const nb::list &outputList) {
+    Arguments arguments(inputList.size() + outputList.size(), Lifetime::Call);
+    for (const nb::list &list : {inputList, outputList})
+      for (nb::handle tensor : list)
+        if (!arguments.addInPlace(tensor))
+          return false;
+    std::span<FerruleTensor> inputs = arguments.tensors();
+    Outputs outputs(inputs.begin() + std::ssize(inputList), inputs.end());
+    FerruleCallOptions options{arguments.producerStream(), /*asynchronous=*/1};
+    checkCall(withoutGil([&] {
+      return ferrule_call(model.get(), entryIndex, inputs.data(),
+                          inputs.size() - outputs.size(), outputs.data(),
+                          outputs.size(), &options);
+    }));
+    return true;
+  }
+
+  void chooseGpu(int number) { ordinal = number; }
+
   /// Writes the executable with its bound weights, straight from their arrays.
   void save(const nb::bytes &path, const nb::dict &extraSections) {
     std::vector<format::Section> sections;
@@ -331,6 +353,8 @@ NB_MODULE(_runtime, module) {
       .def("initialize", &Executable::initialize, "may_defer"_a)
       .def("set_seed", &Executable::setSeed)
       .def("call", &Executable::call)
+      .def("launch", &Executable::launch)
+      .def("choose_gpu", &Executable::chooseGpu)
       .def("save", &Executable::save);
   module.def("add_library_folder", [](const nb::bytes &path) {
     check(ferrule_add_library_folder(pathOf(path).c_str()));

@@ -58,6 +58,10 @@ class Executable:
     def call(self, arrays: tuple[object, ...], unpack: bool, /) -> Any:
         """Gives a tuple, or with `unpack` a lone result by itself."""
 
+    def launch(self, inputs: list[Any], outputs: list[Any], /) -> bool:
+        """Runs on the tensors' own memory and stream, without waiting. False, with nothing done, if one is strided."""
+
+    def choose_gpu(self, number: int, /) -> None: ...
     def save(self, path: bytes, extra_sections: dict[str, bytes], /) -> None: ...
 
 def add_library_folder(path: bytes, /) -> None: ...
