@@ -7,8 +7,6 @@
 namespace ferrule::generator {
 namespace {
 
-constexpr int64_t cacheLine = 64;
-
 /// The first task, the one after the last, and the scratch memory.
 SmallVector<Type> extraArguments(MLIRContext *context) {
   return {IntegerType::get(context, 64), IntegerType::get(context, 64),
@@ -93,9 +91,15 @@ void CpuKernel::forEachLongTask(ArrayRef<Expr> shape, const Expr &cycles,
 
 Buffer CpuKernel::scratch(Type element, int64_t count) {
   int64_t start = scratchBytes;
-  scratchBytes += llvm::alignTo(count * bytesOf(element), cacheLine);
+  scratchBytes += llvm::alignTo(count * bytesOf(element), cacheLineBytes);
   setLaunchField("scratch_bytes", builder.getI64IntegerAttr(scratchBytes));
-  return carve(extraArgument(2), cacheLine, element, start);
+  return carve(extraArgument(2), cacheLineBytes, element, start);
+}
+
+void CpuKernel::prefetchRun(const Buffer &buffer, const Expr &position,
+                            int64_t count) {
+  for (int64_t i = 0; i < count; i += cacheLineBytes / bytesOf(buffer.element))
+    prefetch(address(buffer, position + i));
 }
 
 void CpuKernel::callShared(

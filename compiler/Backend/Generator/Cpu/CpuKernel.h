@@ -6,6 +6,8 @@
 
 namespace ferrule::generator {
 
+inline constexpr int64_t cacheLineBytes = 64;
+
 /// The elements of a register type in one vector register.
 int64_t registerLanes(const Target &target, Type element);
 
@@ -29,6 +31,9 @@ public:
 
   /// New memory of the running thread, aligned to a cache line.
   Buffer scratch(Type element, int64_t count);
+
+  /// Asks for the cache lines of `count` elements from `position`.
+  void prefetchRun(const Buffer &buffer, const Expr &position, int64_t count);
 
   /// Calls a function that kernels share. The first use of a name has `define`
   /// write its body.

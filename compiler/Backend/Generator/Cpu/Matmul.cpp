@@ -4,8 +4,9 @@
 // stored that way at load. A task is a panel or a few times one block of rows,
 // and a thread takes neighbouring tasks together: it brings a block of the left
 // operand into its second-level cache, and runs each panel's share of the depth
-// over it from the first level. Sums gather in scratch memory, where the
-// epilogue finds them.
+// over it from the first level. Sums gather in scratch memory, tile after tile.
+// The epilogue follows each tile's last step, and what it reads and writes is
+// fetched a panel earlier, so the multipliers do not wait for memory.
 
 #include "compiler/Backend/Generator/Core/Contraction.h"
 #include "compiler/Backend/Generator/Cpu/RegisterTile.h"
@@ -26,7 +27,9 @@ constexpr Parameter parameters[] = {
 
 constexpr int64_t mostBlockRows = 144, leastBlockRows = 36;
 constexpr int64_t mostBlockDepth = 320;
-constexpr int64_t mostBlockColumns = 256;
+constexpr int64_t mostBlockColumns = 1536;
+/// Of a right operand that each call packs.
+constexpr int64_t columnsPackedAtOnce = 128;
 constexpr int64_t leastPackedColumns = 64;
 /// With one tile of rows nothing is reused, so only accuracy limits a block.
 constexpr int64_t mostStreamedDepth = 1024;
@@ -54,15 +57,18 @@ public:
         width(registerLanes(k.target, c.accumulator)),
         panels(ceilDiv(c.columns, tile.columns)), rhsIsPacked(isPacked()),
         blockRows(chooseBlockRows()), blockDepth(chooseBlockDepth()),
-        blockPanels(chooseBlockPanels()), lhsRowStride(directRowStride()) {
-    // The padding keeps rows from sharing the same cache sets.
-    sumsRowStride = blockPanels * tile.columns + 16;
-    sums = k.scratch(c.accumulator, blockRows * sumsRowStride);
+        blockPanels(chooseBlockPanels()),
+        groupPanels(rhsIsPacked ? blockPanels
+                                : std::min(llvm::divideCeilSigned(columnsPackedAtOnce, tile.columns),
+                                           blockPanels)),
+        lhsRowStride(directRowStride()) {
+    sums = k.scratch(c.accumulator, blockRows * tile.columns *
+                                        (hasOneStep() ? 1 : blockPanels));
     if (!lhsRowStride)
       lhsBlock = k.scratch(c.accumulator, blockRows * packedRowStride());
     if (!rhsIsPacked)
       rhsBlock =
-          k.scratch(c.accumulator, blockPanels * blockDepth * tile.columns);
+          k.scratch(c.accumulator, groupPanels * blockDepth * tile.columns);
   }
 
   void emit() {
@@ -90,45 +96,37 @@ public:
           k.forEach(ceilDiv(to - from, blockPanels), [&](const Expr &group) {
             Expr row = place[1] * height,
                  panel = k.within(from + group * blockPanels, panels);
-            Expr count = k.minimum(to - panel, blockPanels);
             emitBlock({place[0], row, k.minimum(c.rows - row, height), panel,
-                       count,
-                       k.minimum(c.columns - panel * tile.columns,
-                                 count * tile.columns)});
+                       k.minimum(to - panel, blockPanels)});
           });
         });
   }
 
 private:
   struct Block {
-    Expr batch, firstRow, rows, firstPanel, panels, columns;
+    Expr batch, firstRow, rows, firstPanel, panels;
   };
 
+  bool hasOneStep() const { return c.depth.bounds().max <= blockDepth; }
+
   void emitBlock(const Block &block) {
-    if (c.depth.bounds().min < 1)
-      k.when(k.less(c.depth, 1), [&] {
-        k.forEachVector(blockRows * sumsRowStride, width, [&](const Expr &i) {
-          k.store(sums, i, k.splat(Arithmetic::registerType(c.accumulator), 0));
+    // With no depth, one empty step gives the zeros.
+    k.forEach(
+        k.maximum(ceilDiv(c.depth, blockDepth), 1), [&](const Expr &step) {
+          Expr start = step * blockDepth,
+               depth = k.minimum(c.depth - start, blockDepth);
+          if (!lhsRowStride)
+            packLhs(block, start, depth);
+          k.forEach(ceilDiv(block.panels, groupPanels), [&](const Expr &group) {
+            Expr first = group * groupPanels,
+                 count = k.minimum(block.panels - first, groupPanels);
+            if (!rhsIsPacked)
+              packRhs(block, first, count, start, depth);
+            k.forEach(count, [&](const Expr &i) {
+              multiplyPanel(block, first + i, start, depth);
+            });
+          });
         });
-      });
-    k.forEachBlock(c.depth, blockDepth,
-                   [&](const Expr &start, const Expr &depth) {
-                     if (!lhsRowStride)
-                       packLhs(block, start, depth);
-                     if (!rhsIsPacked)
-                       packRhs(block, start, depth);
-                     k.forEach(block.panels, [&](const Expr &panel) {
-                       multiplyPanel(block, panel, start, depth);
-                     });
-                   });
-    k.forEach(block.rows, [&](const Expr &row) {
-      k.forEachVector(block.columns, width, [&](const Expr &column) {
-        Index index = c.resultIndex(block.batch, rowAt(block, row),
-                                    columnAt(block, column));
-        k.finish(c.result, index, k.load(sums, row * sumsRowStride + column),
-                 c.accumulator);
-      });
-    });
   }
 
   void multiplyPanel(const Block &block, const Expr &panel, const Expr &start,
@@ -139,14 +137,15 @@ private:
                    : lhsBlock,
         .lhsRowStride = lhsRowStride.value_or(packedRowStride()),
         .lhsDepthStride = 1,
-        .rhs = rhsIsPacked
-                   ? packedPanel(block, panel, start)
-                   : k.offset(rhsBlock, panel * blockDepth * tile.columns),
-        .out = k.offset(sums, panel * tile.columns),
-        .outRowStride = sumsRowStride,
+        .rhs = rhsIsPacked ? packedPanel(block, panel, start)
+                           : k.offset(rhsBlock, panel % groupPanels *
+                                                    blockDepth * tile.columns),
+        .out =
+            k.offset(sums, hasOneStep() ? 0 : panel * blockRows * tile.columns),
+        .outRowStride = tile.columns,
         .depth = depth,
         .accumulate = k.less(0, start)};
-    if (rhsIsPacked && c.rows.bounds().max > tile.rows) {
+    if (rhsIsPacked && blockRows > tile.rows) {
       // Next come the following panel, then the next step of the depth, and
       // last the first step of the following block.
       Expr next = panel + 1, ahead = start + blockDepth;
@@ -156,33 +155,122 @@ private:
                  packedPanel(block, next, 0).pointer));
       operands.upcomingBytes = blockDepth * tile.columns * bytesOf(c.element);
     }
-    tile.multiply(k, operands, block.rows, (c.rows % tile.rows).constant());
+    Val isLast = k.less(c.depth, start + blockDepth + 1);
+    tile.multiply(k, operands, block.rows, (c.rows % tile.rows).constant(),
+                  [&](const Expr &first, const Expr &height,
+                      function_ref<void()> multiply) {
+                    k.when(isLast, [&] {
+                      prefetchEpilogue(block, panel, first, height);
+                    });
+                    if (lhsRowStride && blockRows > tile.rows)
+                      k.when(k.less(panel, 1), [&] {
+                        prefetchLhs(operands.lhs, first + tile.rows);
+                      });
+                    multiply();
+                    k.when(isLast, [&] {
+                      finishTile(block, panel, first, height, operands.out);
+                    });
+                  });
   }
 
-  void packLhs(const Block &block, const Expr &start, const Expr &depth) {
-    // A convolution's padding is tested once for each run of channels.
-    Expr run = c.convolution && depth.isConstant()
-                   ? Expr(std::gcd(std::gcd(c.depthRun.divisor(), blockDepth),
-                                   depth.constantTerm()))
-                   : depth;
-    k.forEach(block.rows, [&](const Expr &row) {
-      Expr m = rowAt(block, row);
-      k.forEach(run == depth ? 1 : depth / run, [&](const Expr &piece) {
-        k.forEachVector(run, width, [&](const Expr &i) {
-          Val value = c.lhsAt(k.elements, block.batch, m,
-                              k.within(start + piece * run + i, c.depth));
-          k.store(lhsBlock, row * packedRowStride() + piece * run + i,
-                  k.arithmetic.convert(value, c.element, c.accumulator));
-        });
+  /// The first panel finds the left operand outside the cache.
+  void prefetchLhs(const Buffer &lhs, const Expr &first) {
+    int64_t line = cacheLineBytes / bytesOf(lhs.element);
+    k.forEach(ceilDiv(blockDepth, line), [&](const Expr &i) {
+      for (int64_t row : llvm::seq(tile.rows))
+        prefetch(k.address(lhs, (first + row) * *lhsRowStride + i * line));
+    });
+  }
+
+  /// For the same rows of the next panel.
+  void prefetchEpilogue(const Block &block, const Expr &panel,
+                        const Expr &first, const Expr &height) {
+    SmallVector<Buffer> buffers = {k.outputs.front()};
+    Value left = lookThroughViews(c.lhs, c.lhsIndex(0, 0, 0)).tensor;
+    for (auto [tensor, buffer] :
+         llvm::zip_equal(k.job.segment.getBlock().getArguments(), k.inputs))
+      if (tensor != left && elementCount(tensor) == elementCount(c.result))
+        buffers.push_back(buffer);
+    k.forEach(height, [&](const Expr &row) {
+      Expr position =
+          linearize(c.resultIndex(block.batch, rowAt(block, first + row),
+                                  columnAt(block, panel * tile.columns)),
+                    shapeOf(c.result));
+      for (const Buffer &buffer : buffers)
+        k.prefetchRun(buffer, position + tile.columns, tile.columns);
+    });
+  }
+
+  void finishTile(const Block &block, const Expr &panel, const Expr &first,
+                  const Expr &height, const Buffer &out) {
+    Expr columns =
+        c.columns.isMultipleOf(tile.columns)
+            ? Expr(tile.columns)
+            : k.minimum(c.columns - (block.firstPanel + panel) * tile.columns,
+                        tile.columns);
+    k.forEach(height, [&](const Expr &row) {
+      k.forEachVector(columns, width, [&](const Expr &column) {
+        Index index =
+            c.resultIndex(block.batch, rowAt(block, first + row),
+                          columnAt(block, panel * tile.columns + column));
+        k.finish(c.result, index,
+                 k.load(out, (first + row) * tile.columns + column),
+                 c.accumulator);
       });
     });
   }
 
-  void packRhs(const Block &block, const Expr &start, const Expr &depth) {
+  void packLhs(const Block &block, const Expr &start, const Expr &depth) {
+    // A convolution's padding is tested once for each run of channels.
+    Expr run = c.convolution ? Expr(std::gcd(c.depthRun.divisor(), blockDepth))
+                             : depth;
+    k.forEach(block.rows, [&](const Expr &row) {
+      Expr m = rowAt(block, row);
+      auto copy = [&](const Expr &length, bool mayBePadding) {
+        k.forEach(length == depth ? 1 : depth / length, [&](const Expr &piece) {
+          k.forEachVector(length, width, [&](const Expr &i) {
+            Expr step = k.within(start + piece * length + i, c.depth);
+            Val value =
+                mayBePadding
+                    ? c.lhsAt(k.elements, block.batch, m, step)
+                    : k.elements.at(c.lhs, c.lhsIndex(block.batch, m, step));
+            k.store(lhsBlock, row * packedRowStride() + piece * length + i,
+                    k.arithmetic.convert(value, c.element, c.accumulator));
+          });
+        });
+        return Vals();
+      };
+      if (!c.convolution || !hasOneStep() || run.constantTerm() >= width) {
+        copy(run, true);
+        return;
+      }
+      // Few channels fill no vector, but a whole row of a window does.
+      k.choose(
+          isInside(block.batch, m),
+          [&] { return copy(c.depth / shapeOf(c.rhs)[0], false); },
+          [&] { return copy(run, true); });
+    });
+  }
+
+  /// Whether a pixel's window has no padding in it.
+  Val isInside(const Expr &batch, const Expr &pixel) {
+    Index first = c.lhsIndex(batch, pixel, 0),
+          last = c.lhsIndex(batch, pixel, c.depth - 1);
+    Shape size = shapeOf(c.lhs);
+    return k.less(-1, first[1]) & k.less(-1, first[2]) &
+           k.less(last[1], size[1]) & k.less(last[2], size[2]);
+  }
+
+  void packRhs(const Block &block, const Expr &firstPanel, const Expr &count,
+               const Expr &start, const Expr &depth) {
+    Expr first = firstPanel * tile.columns;
+    Expr columns =
+        k.minimum(c.columns - block.firstPanel * tile.columns - first,
+                  count * tile.columns);
     k.forEach(depth, [&](const Expr &step) {
-      k.forEachVector(block.columns, width, [&](const Expr &column) {
+      k.forEachVector(columns, width, [&](const Expr &column) {
         Index index = c.rhsIndex(block.batch, k.within(start + step, c.depth),
-                                 columnAt(block, column));
+                                 columnAt(block, first + column));
         k.store(rhsBlock,
                 (column / tile.columns * blockDepth + step) * tile.columns +
                     column % tile.columns,
@@ -266,7 +354,7 @@ private:
 
   int64_t chooseBlockPanels() {
     int64_t most =
-        choices.pick("block_columns", mostBlockColumns / (rhsIsPacked ? 1 : 2),
+        choices.pick("block_columns", mostBlockColumns,
                      multiplesOf(16, 1024));
     return std::min(std::max<int64_t>(most / tile.columns, 1),
                     panels.bounds().max);
@@ -279,16 +367,17 @@ private:
   int64_t width;
   Expr panels;
   bool rhsIsPacked;
-  int64_t blockRows, blockDepth, blockPanels;
+  int64_t blockRows, blockDepth, blockPanels, groupPanels;
   std::optional<int64_t> lhsRowStride;
-  int64_t sumsRowStride;
+
   Buffer sums, lhsBlock, rhsBlock;
 };
 
-/// Stores a weight as [batch, panel, depth, column in the panel].
+/// Stores a weight as [batch, panel, depth, column in the panel]. So too any
+/// other right operand that several blocks of rows would each pack.
 void packWeight(Operation *op, RewriterBase &rewriter, const Target &target) {
   Contraction c(op);
-  if (!isKnownAtLoad(c.rhs))
+  if (!isKnownAtLoad(c.rhs) && c.rows.bounds().min <= 2 * mostBlockRows)
     return;
   Choices choices(op, cpuMatmul);
   int64_t width = chooseTile(choices, c, target).columns;

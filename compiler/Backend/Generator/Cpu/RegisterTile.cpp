@@ -98,8 +98,8 @@ RegisterTile RegisterTile::orScheduled(Choices &choices, const Target &target,
 }
 
 void RegisterTile::multiply(CpuKernel &k, const Operands &operands,
-                            const Expr &count,
-                            std::optional<int64_t> leftover) const {
+                            const Expr &count, std::optional<int64_t> leftover,
+                            Around around) const {
   // Each tile fetches its share of what is upcoming, at most a line at a time.
   Expr tiles = ceilDiv(leftover ? Expr(count.bounds().max) : count, rows);
   int64_t turns =
@@ -127,11 +127,18 @@ void RegisterTile::multiply(CpuKernel &k, const Operands &operands,
                    defineTile(callee, arguments, height, columns, operands);
                  });
   };
-  k.forEach(count / rows, [&](const Expr &tile) { call(rows, tile * rows); });
-  for (int64_t height : llvm::seq<int64_t>(1, rows))
-    if (leftover.value_or(height) == height && height <= count.bounds().max)
-      k.when(equal(k.emit(count % rows), static_cast<double>(height)),
-             [&] { call(height, count / rows * rows); });
+  k.forEach(ceilDiv(count, rows), [&](const Expr &tile) {
+    Expr first = tile * rows,
+         height = leftover == 0 ? Expr(rows) : k.minimum(count - first, rows);
+    auto dispatch = [&] {
+      for (int64_t each :
+           llvm::seq_inclusive<int64_t>(1, std::min(rows, count.bounds().max)))
+        if (each == rows || leftover.value_or(each) == each)
+          k.when(equal(k.emit(height), static_cast<double>(each)),
+                 [&] { call(each, first); });
+    };
+    around ? around(first, height, dispatch) : dispatch();
+  });
 }
 
 } // namespace ferrule::generator

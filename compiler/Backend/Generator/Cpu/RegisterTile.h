@@ -43,10 +43,14 @@ struct RegisterTile {
     int64_t upcomingBytes = 0;
   };
 
+  /// Wraps the multiplication of the `height` rows from `first`.
+  using Around = function_ref<void(const Expr &first, const Expr &height,
+                                   function_ref<void()> multiply)>;
+
   /// Multiplies `count` rows, tile by tile. `leftover` is what `count` leaves
   /// over from whole tiles when it leaves any, if that is known.
   void multiply(CpuKernel &kernel, const Operands &operands, const Expr &count,
-                std::optional<int64_t> leftover) const;
+                std::optional<int64_t> leftover, Around around = {}) const;
 
   int64_t rows, columns;
 };

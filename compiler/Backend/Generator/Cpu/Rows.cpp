@@ -94,10 +94,8 @@ private:
   /// them fetches the next row, and the lines that this row's result will fill.
   void prefetchAhead(const Expr &row, const Expr &column) {
     auto fetch = [&](const Buffer &buffer, const Expr &whichRow) {
-      for (int64_t lane = 0; lane < widthOf(column);
-           lane += 64 / bytesOf(buffer.element))
-        prefetch(k.address(buffer,
-                           whichRow * program.columns + atLane(column, lane)));
+      k.prefetchRun(buffer, whichRow * program.columns + atLane(column, 0),
+                    widthOf(column));
     };
     for (auto [tensor, buffer] :
          llvm::zip_equal(k.job.segment.getInputs(), k.inputs))
