@@ -1,6 +1,7 @@
 // Writes the ops that are shorthand in terms of the core ones, and spells out
 // the conversions and broadcasts that the specification leaves implicit.
 
+#include "compiler/Dialect/Stablehlo/CountedLoop.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Import/Passes.h"
 
@@ -225,41 +226,24 @@ Values expand(GraphBuilder &g, BatchNormGradOp op) {
 
 /// map(f, x...)  =>  a loop that applies f to one element in each turn.
 Values mapOneByOne(GraphBuilder &g, MapOp op) {
-  OpBuilder &builder = g.getBuilder();
-  Location loc = op.getLoc();
   Expr count = elementCount(op.getResult());
   if (count == 0)
     return {g.splatLike(op.getResult(), 0)};
-  auto number = [&](const Expr &n) { return g.size(n, builder.getI64Type()); };
   auto inputs = llvm::map_to_vector(
       op.getInputs(), [&](Value x) { return g.reshape(x, {count}); });
-  SmallVector<Value> state = {
-      number(0), g.splat({count}, getElementTypeOrSelf(op.getType()), 0)};
-  auto types = llvm::to_vector(ValueRange(state).getTypes());
-  auto loop = WhileOp::create(builder, loc, types, state);
-
-  Block *test = builder.createBlock(&loop.getCond(), {}, types, {loc, loc});
-  ReturnOp::create(
-      builder, loc,
-      g.compare(ComparisonDirection::LT, test->getArgument(0), number(count)));
-  Block *turn = builder.createBlock(&loop.getBody(), {}, types, {loc, loc});
-  Block &body = op.getComputation().front();
-  Value position = turn->getArgument(0);
-  IRMapping values;
-  for (auto [input, argument] : llvm::zip_equal(inputs, body.getArguments()))
-    values.map(argument, g.reshape(DynamicSliceOp::create(builder, loc, input,
-                                                          position, Axes{1}),
-                                   {}));
-  for (Operation &step : body.without_terminator())
-    builder.clone(step, values);
-  Value element = g.reshape(
-      values.lookupOrDefault(body.getTerminator()->getOperand(0)), {1});
-  Value filled = g.create<DynamicUpdateSliceOp>(
-      types[1], {turn->getArgument(1), element, position});
-  ReturnOp::create(builder, loc,
-                   ValueRange{g.add(position, number(1)), filled});
-  builder.setInsertionPointAfter(loop);
-  return {g.reshape(loop.getResult(1), shapeOf(op.getResult()))};
+  auto fillOne = [&](Value position, ValueRange state) -> SmallVector<Value> {
+    Block &body = op.getComputation().front();
+    IRMapping values;
+    for (auto [input, argument] : llvm::zip_equal(inputs, body.getArguments()))
+      values.map(argument, g.reshape(readPart(g, input, 0, position, 1), {}));
+    for (Operation &step : body.without_terminator())
+      g.getBuilder().clone(step, values);
+    Value element = values.lookupOrDefault(body.getTerminator()->getOperand(0));
+    return {writePart(g, state[0], 0, position, g.reshape(element, {1}))};
+  };
+  Value blank = g.splat({count}, getElementTypeOrSelf(op.getType()), 0);
+  return {g.reshape(countedLoop(g, count, blank, fillOne)[0],
+                    shapeOf(op.getResult()))};
 }
 
 /// map(f, x...)  =>  f on the whole tensors, when f is made of elementwise ops.

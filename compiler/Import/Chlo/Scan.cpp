@@ -1,4 +1,5 @@
 #include "compiler/Import/Chlo/Scan.h"
+#include "compiler/Dialect/Stablehlo/CountedLoop.h"
 
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 
@@ -61,60 +62,42 @@ bool expandToWindow(RewriterBase &rewriter, chlo::ScanOp scan, int64_t length) {
 
 /// scan  =>  a loop over a counter, the outputs and the carried values.
 void expandToLoop(RewriterBase &rewriter, chlo::ScanOp scan, int64_t length) {
-  Location loc = scan.getLoc();
-  GraphBuilder g(rewriter, loc);
-  auto number = [&](int64_t n) { return g.size(n, rewriter.getI64Type()); };
-  SmallVector<Value> state = {number(0)};
+  GraphBuilder g(rewriter, scan.getLoc());
+  SmallVector<Value> initial;
   for (Value output : scan.getOutputs())
-    state.push_back(g.splatLike(output, 0));
-  llvm::append_range(state, scan.getInits());
+    initial.push_back(g.splatLike(output, 0));
+  llvm::append_range(initial, scan.getInits());
   if (length == 0)
-    return rewriter.replaceOp(scan, ValueRange(state).drop_front());
+    return rewriter.replaceOp(scan, initial);
 
-  auto types = llvm::to_vector(ValueRange(state).getTypes());
-  auto loop = WhileOp::create(rewriter, loc, types, state);
-  SmallVector<Location> locs(state.size(), loc);
-  Block *test = rewriter.createBlock(&loop.getCond(), {}, types, locs);
-  ReturnOp::create(
-      rewriter, loc,
-      g.compare(ComparisonDirection::LT, test->getArgument(0), number(length)));
+  auto axis = static_cast<int64_t>(scan.getDimension());
+  auto step = [&](Value turn, ValueRange now) {
+    Value position =
+        scan.getIsReverse()
+            ? g.subtract(g.size(length - 1, rewriter.getI64Type()), turn)
+            : turn;
+    Block &body = scan.getBody().front();
+    IRMapping values;
+    for (auto [input, argument] :
+         llvm::zip(scan.getInputs(), body.getArguments()))
+      values.map(argument, g.reshape(readPart(g, input, axis, position, 1),
+                                     shapeOf(argument)));
+    size_t carried = scan.getInits().size();
+    values.map(body.getArguments().take_back(carried), now.take_back(carried));
+    for (Operation &op : body.without_terminator())
+      rewriter.clone(op, values);
 
-  ValueRange now =
-      rewriter.createBlock(&loop.getBody(), {}, types, locs)->getArguments();
-  Value position =
-      scan.getIsReverse() ? g.subtract(number(length - 1), now[0]) : now[0];
-  auto sliceAtPosition = [&](Value whole) {
-    SmallVector<Value> starts(rankOf(whole), number(0));
-    Axes sizes(cast<ShapedType>(whole.getType()).getShape());
-    starts[scan.getDimension()] = position;
-    sizes[scan.getDimension()] = 1;
-    return std::pair(starts, sizes);
+    SmallVector<Value> next;
+    for (Value given : body.back().getOperands())
+      next.push_back(values.lookupOrDefault(given));
+    for (size_t i : llvm::seq(scan.getOutputs().size())) {
+      Shape slice = shapeOf(now[i]);
+      slice[axis] = 1;
+      next[i] = writePart(g, now[i], axis, position, g.reshape(next[i], slice));
+    }
+    return next;
   };
-
-  Block &body = scan.getBody().front();
-  IRMapping values;
-  for (auto [input, argument] :
-       llvm::zip(scan.getInputs(), body.getArguments())) {
-    auto [starts, sizes] = sliceAtPosition(input);
-    Value slice = DynamicSliceOp::create(rewriter, loc, input, starts, sizes);
-    values.map(argument, g.reshape(slice, shapeOf(argument)));
-  }
-  size_t carried = scan.getInits().size();
-  values.map(body.getArguments().take_back(carried), now.take_back(carried));
-  for (Operation &op : body.without_terminator())
-    rewriter.clone(op, values);
-
-  SmallVector<Value> next = {g.add(now[0], number(1))};
-  for (Value given : body.back().getOperands())
-    next.push_back(values.lookupOrDefault(given));
-  for (size_t i = 1; i <= scan.getOutputs().size(); ++i) {
-    auto [starts, sizes] = sliceAtPosition(now[i]);
-    Value slice = g.reshape(next[i], Shape(sizes.begin(), sizes.end()));
-    next[i] =
-        DynamicUpdateSliceOp::create(rewriter, loc, now[i], slice, starts);
-  }
-  ReturnOp::create(rewriter, loc, next);
-  rewriter.replaceOp(scan, loop.getResults().drop_front());
+  rewriter.replaceOp(scan, countedLoop(g, length, initial, step));
 }
 
 } // namespace
