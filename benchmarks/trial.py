@@ -65,7 +65,6 @@ class Trial:
         self.enter("onnxruntime", functools.partial(contenders.onnx_runtime, problem))
         self.enter("openvino", functools.partial(contenders.openvino, problem))
 
-
     def measure(self) -> Result:
         problem = self.problem
         self.enter(FERRULE, functools.partial(contenders.ferrule_contender, problem, self.settings.ferrule_options))

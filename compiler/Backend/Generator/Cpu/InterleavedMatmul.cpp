@@ -1,6 +1,6 @@
 // A product with a narrow weight, on a CPU whose instructions multiply and add
-// several neighbouring steps of the depth at once: AMX for bf16 and bytes, or
-// else pairs of 16-bit integers for bytes, which is one instruction with VNNI.
+// several neighbouring steps of the depth at once: AMX for bf16 and bytes, VNNI
+// for four bytes, or else pairs of 16-bit integers for bytes.
 //
 // The weight is stored at load in panels, with each group of steps side by
 // side. A thread packs a block of rows once, and runs its panels over the whole
@@ -32,14 +32,16 @@ bool suitsAmx(const Contraction &c, const Target &target) {
 struct Layout {
   Layout(const Contraction &c, const Target &target)
       : usesAmx(suitsAmx(c, target)),
+        usesVnni(!usesAmx && target.has("avx512vnni")),
         tile(usesAmx ? amx::sums : RegisterTile::of(target, c.accumulator)),
-        left(usesAmx ? c.element
-                     : IntegerType::get(c.element.getContext(), 16)),
+        left(usesAmx || usesVnni
+                 ? c.element
+                 : IntegerType::get(c.element.getContext(), 16)),
         group(4 / bytesOf(left)),
         depth(llvm::alignTo(c.depth.constantTerm(),
                             usesAmx ? amx::rowBytes / bytesOf(left) : group)) {}
 
-  bool usesAmx;
+  bool usesAmx, usesVnni;
   RegisterTile tile;
   /// The elements of the packed rows.
   Type left;
@@ -59,6 +61,21 @@ Val multiplyPairs(Val a, Val b) {
                        .getResult(0)};
 }
 
+/// Adds `a[4i + j] * b[4i + j]` to lane `i`, where the bytes of `a` are
+/// unsigned.
+Val addQuads(Val totals, Val a, Val b) {
+  ImplicitLocOpBuilder &builder = a.builder();
+  return {builder, LLVM::CallIntrinsicOp::create(
+                       builder, totals.value().getType(),
+                       builder.getStringAttr("llvm.x86.avx512.vpdpbusd.512"),
+                       ValueRange{totals.value(), a.value(), b.value()})
+                       .getResult(0)};
+}
+
+/// VNNI's left bytes are unsigned, so this is added to each. A spare row holds
+/// only this, and its products are taken off the other rows'.
+constexpr int vnniOffset = -128;
+
 class InterleavedMatmul {
 public:
   InterleavedMatmul(Job &job, Operation *op)
@@ -68,8 +85,8 @@ public:
         lhsRowStride((llvm::alignTo(layout.depth / layout.group, 32) + 16) *
                      layout.group),
         blockRows(chooseBlockRows()),
-        lhsBlock(k.scratch(layout.left, blockRows * lhsRowStride)),
-        sums(k.scratch(c.accumulator, blockRows * blockColumns)) {}
+        lhsBlock(k.scratch(layout.left, (blockRows + 1) * lhsRowStride)),
+        sums(k.scratch(c.accumulator, (blockRows + 1) * blockColumns)) {}
 
   void emit() {
     Expr rowBlocks = ceilDiv(c.rows, blockRows), strips = c.batch * rowBlocks;
@@ -118,9 +135,10 @@ private:
       k.forEach(c.depth / c.depthRun, [&](const Expr &run) {
         k.forEachVector(c.depthRun, 2 * width, [&](const Expr &i) {
           Expr step = run * c.depthRun + i;
+          Val value = k.arithmetic.convert(
+              c.lhsAt(k.elements, rows.batch, m, step), c.element, layout.left);
           k.store(lhsBlock, row * lhsRowStride + step,
-                  k.arithmetic.convert(c.lhsAt(k.elements, rows.batch, m, step),
-                                       c.element, layout.left));
+                  layout.usesVnni ? value + vnniOffset : value);
         });
       });
       k.forEachVector(layout.depth - c.depth, 2 * width, [&](const Expr &i) {
@@ -128,6 +146,11 @@ private:
                 k.splat(Arithmetic::registerType(layout.left), 0));
       });
     });
+    if (layout.usesVnni)
+      k.forEachVector(layout.depth, 4 * width, [&](const Expr &i) {
+        k.store(lhsBlock, rows.count * lhsRowStride + i,
+                k.splat(layout.left, vnniOffset));
+      });
   }
 
   void multiply(const Rows &rows, const Expr &firstPanel, const Expr &panels) {
@@ -146,8 +169,8 @@ private:
                         blockColumns, layout.depth);
         });
       auto call = [&](int64_t height, const Expr &row) {
-        k.callShared(llvm::formatv("pairs_{0}x{1}_{2}", height, tile.columns,
-                                   layout.depth / 2)
+        k.callShared(llvm::formatv("groups_{0}x{1}_{2}", height, tile.columns,
+                                   layout.depth)
                          .str(),
                      {k.address(lhsBlock, row * lhsRowStride),
                       k.address(weights.buffer, weights.position),
@@ -156,10 +179,13 @@ private:
                        defineTile(callee, arguments, height);
                      });
       };
-      Expr tiles = rows.count / tile.rows;
-      k.forEach(tiles, [&](const Expr &i) { call(tile.rows, i * tile.rows); });
-      k.forEach(rows.count % tile.rows,
-                [&](const Expr &i) { call(1, tiles * tile.rows + i); });
+      Expr count = rows.count + (layout.usesVnni ? 1 : 0);
+      k.forEach(count / tile.rows,
+                [&](const Expr &i) { call(tile.rows, i * tile.rows); });
+      Expr rest = count % tile.rows;
+      k.forEach(rest / 2,
+                [&](const Expr &i) { call(2, count - rest + 2 * i); });
+      k.forEach(rest % 2, [&](const Expr &) { call(1, count - 1); });
     });
     Expr columns = k.minimum(c.columns - firstColumn, panels * tile.columns);
     k.forEach(rows.count, [&](const Expr &row) {
@@ -167,8 +193,10 @@ private:
         Index index =
             c.resultIndex(rows.batch, k.within(rows.first + row, c.rows),
                           k.within(firstColumn + column, c.columns));
-        k.finish(c.result, index, k.load(sums, row * blockColumns + column),
-                 c.accumulator);
+        Val sum = k.load(sums, row * blockColumns + column);
+        if (layout.usesVnni)
+          sum = sum - k.load(sums, rows.count * blockColumns + column);
+        k.finish(c.result, index, sum, c.accumulator);
       });
     });
   }
@@ -178,26 +206,28 @@ private:
     Buffer lhs = {arguments[0], c.accumulator, 4},
            rhs = {arguments[1], c.element, 1};
     Buffer out = {arguments[2], c.accumulator, 4};
-    Type i16 = layout.left;
-    int64_t pairs = layout.depth / 2, vectors = tile.columns / width,
-            unrolled = std::gcd(pairs, 2);
-    auto step = [&](const Expr &pair, Vals &totals) {
+    int64_t groups = layout.depth / layout.group,
+            vectors = tile.columns / width, unrolled = std::gcd(groups, 2);
+    auto step = [&](const Expr &group, Vals &totals) {
       Vals right;
       for (int64_t v : llvm::seq(vectors))
-        right.push_back(code.load(rhs, 2 * (pair * tile.columns + v * width) +
-                                           lanes(2 * width))
-                            .resize(i16));
+        right.push_back(
+            code.load(rhs, layout.group * (group * tile.columns + v * width) +
+                               lanes(layout.group * width))
+                .resize(layout.left));
       for (int64_t row : llvm::seq(height)) {
-        Val left = code.load(lhs, row * lhsRowStride / 2 + pair)
+        Val left = code.load(lhs, row * lhsRowStride / layout.group + group)
                        .broadcast(width)
-                       .bitcast(i16);
-        for (int64_t v : llvm::seq(vectors))
-          totals[row * vectors + v] =
-              totals[row * vectors + v] + multiplyPairs(left, right[v]);
+                       .bitcast(layout.left);
+        for (int64_t v : llvm::seq(vectors)) {
+          Val &total = totals[row * vectors + v];
+          total = layout.usesVnni ? addQuads(total, left, right[v])
+                                  : total + multiplyPairs(left, right[v]);
+        }
       }
     };
     Vals totals =
-        code.fold(pairs / unrolled,
+        code.fold(groups / unrolled,
                   Vals(height * vectors, code.splat(c.accumulator, 0, width)),
                   [&](const Expr &i, ArrayRef<Val> before) {
                     Vals next(before);
