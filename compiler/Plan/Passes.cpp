@@ -2,6 +2,7 @@
 
 #include "compiler/Dialect/Ferrule/SizeOps.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
+#include "compiler/Plan/RunInSlices.h"
 #include "compiler/Support/ModulePass.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -48,6 +49,7 @@ void buildPlanPipeline(OpPassManager &manager, const Backends &backends) {
           }
         }));
   };
+  add("ferrule-run-in-slices", runInSlices);
   add("ferrule-count-loops", countLoops);
   add("ferrule-widen-channels", widenChannels);
   add("ferrule-assign-backends", assignBackends);

@@ -39,6 +39,7 @@ PRODUCTS = [
     *(product(*size) for size in [(64, 64, 64), (128, 256, 128), (127, 129, 131), (200, 72, 264), (5, 2049, 33)]),
     *(product(*size) for size in [(1000, 8, 3), (3, 8, 1000), (384, 768, 520), (32, 4096, 48)]),
     *(product(*size) for size in [(0, 4, 5), (3, 0, 5), (3, 4, 0)]),
+    *(product(*size) for size in [(13, 330, 1560), (295, 330, 150)]),
     product(1100, 1030, 1500, slow=True),
 ]
 

@@ -58,9 +58,11 @@ public:
         panels(ceilDiv(c.columns, tile.columns)), rhsIsPacked(isPacked()),
         blockRows(chooseBlockRows()), blockDepth(chooseBlockDepth()),
         blockPanels(chooseBlockPanels()),
-        groupPanels(rhsIsPacked ? blockPanels
-                                : std::min(llvm::divideCeilSigned(columnsPackedAtOnce, tile.columns),
-                                           blockPanels)),
+        groupPanels(rhsIsPacked
+                        ? blockPanels
+                        : std::min(llvm::divideCeilSigned(columnsPackedAtOnce,
+                                                          tile.columns),
+                                   blockPanels)),
         lhsRowStride(directRowStride()) {
     sums = k.scratch(c.accumulator, blockRows * tile.columns *
                                         (hasOneStep() ? 1 : blockPanels));
@@ -222,8 +224,9 @@ private:
 
   void packLhs(const Block &block, const Expr &start, const Expr &depth) {
     // A convolution's padding is tested once for each run of channels.
-    Expr run = c.convolution ? Expr(std::gcd(c.depthRun.divisor(), blockDepth))
-                             : depth;
+    Expr run = c.convolution && c.depth.isConstant()
+                   ? Expr(std::gcd(c.depthRun.divisor(), blockDepth))
+                   : depth;
     k.forEach(block.rows, [&](const Expr &row) {
       Expr m = rowAt(block, row);
       auto copy = [&](const Expr &length, bool mayBePadding) {
@@ -240,7 +243,7 @@ private:
         });
         return Vals();
       };
-      if (!c.convolution || !hasOneStep() || run.constantTerm() >= width) {
+      if (run == depth || !hasOneStep() || run.constantTerm() >= width) {
         copy(run, true);
         return;
       }
@@ -354,8 +357,7 @@ private:
 
   int64_t chooseBlockPanels() {
     int64_t most =
-        choices.pick("block_columns", mostBlockColumns,
-                     multiplesOf(16, 1024));
+        choices.pick("block_columns", mostBlockColumns, multiplesOf(16, 2048));
     return std::min(std::max<int64_t>(most / tile.columns, 1),
                     panels.bounds().max);
   }
