@@ -7,6 +7,7 @@ docs/pytorch-operators.md says what counts.
 
 import argparse
 import collections
+import copy
 import fnmatch
 import functools
 import multiprocessing
@@ -100,6 +101,9 @@ class Sample:
         for fake in self.fakes:
             note(graph.placeholder("x"), fake)
         for op, args, kwargs, result in self.steps:
+            if op is torch.ops.aten.copy_.default:  # It updates an input, which a front end does afterwards.
+                nodes[id(result)] = node_of(args[1])
+                continue
             node = note(graph.call_function(op, *tree_map(node_of, (args, kwargs))), result)
             for i, part in enumerate(result if isinstance(result, list | tuple) else ()):
                 note(graph.call_function(operator.getitem, (node, i)), part)
@@ -110,6 +114,11 @@ class Sample:
             return f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}" if isinstance(x, torch.Tensor) else x
 
         return f"sample {self.number} {tree_unflatten(map(brief, self.leaves), self.structure)}".replace("'", "")
+
+
+def copies(tensors):
+    """With the same strides, over memory of their own, since some ops write in place."""
+    return [copy.deepcopy(x) for x in tensors]
 
 
 def run_together(samples, target):
@@ -210,12 +219,12 @@ def run_op(name, settings):
     mode = FakeTensorMode(shape_env=ShapeEnv(duck_shape=False), allow_non_fake_inputs=True)
     with warnings.catch_warnings(action="ignore"):
         torch.manual_seed(0)
-        sources = list(enumerate(op.sample_inputs("cpu", getattr(torch, settings.dtype))))
+        sources = list(enumerate(op.sample_inputs_func(op, "cpu", getattr(torch, settings.dtype), False)))
         for number, source in random.Random(name).sample(sources, min(settings.samples or len(sources), len(sources))):
             sample = Sample(op, number, source)
             try:
-                sample.expected = tree_leaves(sample(*sample.inputs))
-            except (RuntimeError, TypeError):
+                sample.expected = tree_leaves(sample(*copies(sample.inputs)))
+            except (AssertionError, RuntimeError, TypeError):
                 continue  # Eager mode has no answer to match.
             try:
                 sample.trace(mode, settings.dynamic)

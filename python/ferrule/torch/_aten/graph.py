@@ -475,7 +475,7 @@ class Graph:
 
     # The op that is being lowered. The translator supplies these.
 
-    val: Any = None  # its fake results
+    val: Any = None  # its fake results, which a lowering may correct
 
     @property
     def dtype(self) -> DType:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 
 class Step(NamedTuple):
@@ -36,6 +37,26 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
 
 def record(function: Callable[..., Any], args: Any, kwargs: Any, fake_mode: Any) -> tuple[list[Step], Any]:
     """Gives the steps, none of which mutates, and the function's result."""
+    steps, result = _record(function, args, kwargs, fake_mode)
+    if not any(step.op._schema.is_mutable for step in steps):
+        return steps, result
+
+    # `functionalize` does not see inside a composite op, so it is given the steps.
+    def replay(*inputs: Any) -> Any:
+        values = {id(old): new for old, new in zip(tree_leaves((args, kwargs)), inputs)}
+
+        def current(tree: Any) -> Any:
+            return tree_map_only(torch.Tensor, lambda x: values.get(id(x), x), tree)
+
+        for step in steps:
+            made = step.op(*current(step.args), **current(step.kwargs))
+            values.update(zip(map(id, tree_leaves(step.result)), tree_leaves(made)))
+        return current(result)
+
+    return _record(torch.func.functionalize(replay), tree_leaves((args, kwargs)), {}, fake_mode)
+
+
+def _record(function: Callable[..., Any], args: Any, kwargs: Any, fake_mode: Any) -> tuple[list[Step], Any]:
     environment = fake_mode.shape_env
     with (
         _disable_current_modes(),
@@ -46,5 +67,5 @@ def record(function: Callable[..., Any], args: Any, kwargs: Any, fake_mode: Any)
         environment.ignore_fresh_unbacked_symbols() if environment else contextlib.nullcontext(),
         _Recorder() as recorder,
     ):
-        result = torch.func.functionalize(function)(*args, **kwargs)
+        result = function(*args, **kwargs)
     return recorder.steps, result

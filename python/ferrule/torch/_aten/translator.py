@@ -16,7 +16,7 @@ from torch.fx.node import map_aggregate, map_arg
 from torch.utils._pytree import tree_leaves
 
 from ferrule.torch._aten.dtypes import SPELLINGS
-from ferrule.torch._aten.graph import Dim, Graph, Number, Size, Tensor
+from ferrule.torch._aten.graph import Dim, Graph, Number, Tensor
 from ferrule.torch._aten.recording import record
 from ferrule.torch._aten.registry import LOWERINGS, Unsupported, aten, decomposition_of, parameters_of
 from ferrule.torch._aten.symbols import SYMBOLIC, Symbols
@@ -50,7 +50,7 @@ def translate(module: Any, names: Sequence[str] | None = None, donated: Mapping[
     values = g.inline(module, arguments)
     sources = tree_leaves(module.graph.output_node().args)
     outputs = [i for i, x in enumerate(sources) if isinstance(_fake_of(x), (torch.Tensor, *SYMBOLIC))]
-    results = [g.as_result(values[i], _fake_of(sources[i])) for i in outputs]
+    results = [g.as_tensor(values[i]) for i in outputs]
     donations = [(inputs.index(i), outputs.index(o)) for i, o in (donated or {}).items()]
     return Translation(g.call("finish", results, donations), inputs, g.constants, outputs, g.is_random)
 
@@ -109,7 +109,11 @@ class _Translator(Graph):
         return isinstance(size, int) or self.symbols.knows(size)
 
     def as_tensor(self, value: Any) -> Tensor:
-        return value if isinstance(value, Tensor) else self.as_result(value, value)
+        if isinstance(value, Tensor):
+            return value
+        return self.scalar(
+            self.symbols.value(value) if isinstance(value, SYMBOLIC) else value, _NUMBER_TYPES[type(value)]
+        )
 
     def is_used(self, result: int) -> bool:
         users = self._node.users if self._node else None
@@ -145,11 +149,6 @@ class _Translator(Graph):
             inputs.append(i)
         return values, inputs
 
-    def as_result(self, value: Any, fake: Any) -> Tensor:
-        if isinstance(value, SYMBOLIC):
-            value = self.symbols.value(value)
-        return self.scalar(value, fake.dtype if isinstance(fake, torch.Tensor) else _NUMBER_TYPES[type(fake)])
-
     # A value is a `Tensor`, one of PyTorch's symbolic numbers, a constant, or a list of values.
 
     def inline(self, module: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -161,7 +160,7 @@ class _Translator(Graph):
             for node in module.graph.nodes:
                 if node.op == "output":
                     results = tree_leaves(map_arg(node.args, values.__getitem__))
-                    return [self.as_result(x, x) if isinstance(x, SYMBOLIC) else x for x in results]
+                    return [self.as_tensor(x) if isinstance(x, SYMBOLIC) else x for x in results]
                 place = _describe(node)
                 self.call("locate", place)
                 try:
@@ -213,7 +212,7 @@ class _Translator(Graph):
         if kwargs.get("generator") is not None:
             raise Unsupported("a generator cannot be given; the model has a seed of its own")
         is_operator = isinstance(op, torch._ops.OpOverload)
-        if is_operator and op._schema.is_mutable:
+        if is_operator and op._schema.is_mutable and op not in LOWERINGS:
             raise Unsupported("it writes in place, and the graph must be functional")
         if op is aten._assert_scalar.default:  # It needs its condition as a formula.
             condition = args[0].node.expr if isinstance(args[0], SYMBOLIC) else sympy.sympify(bool(args[0]))
@@ -224,6 +223,7 @@ class _Translator(Graph):
             value = map_aggregate(fake, lambda x: x if x is None else self.full(self.shape_of(x), 0, x.dtype))
         elif op in LOWERINGS:
             value = self._lower(op, args, kwargs) if is_operator else LOWERINGS[op](self, *args, **kwargs)
+            fake = self.val
         if value is NotImplemented:
             value = self._decompose(op, args, kwargs, results)
         viewed = args[0] if is_operator and op.is_view and op not in _CHANGING_VIEWS else None
@@ -250,7 +250,7 @@ class _Translator(Graph):
         if isinstance(value, SYMBOLIC):
             if isinstance(constant := self.symbols.value(value), int | float):
                 return value.node.pytype(constant)
-            x = self.as_result(constant, value)
+            x = self.scalar(constant, _NUMBER_TYPES[type(value)])
             return Number(self, x.tensor_handle, x.dtype, ())
         return value
 
@@ -301,11 +301,12 @@ class _Translator(Graph):
         if isinstance(fake, list | tuple):
             items = value if isinstance(value, list | tuple) else [value]
             return [self._settle(x, each, viewed) for x, each in zip(items, fake, strict=True)]
-        if isinstance(fake, (int, *SYMBOLIC)) and isinstance(value, Tensor | Size):
+        if isinstance(fake, (int, *SYMBOLIC)) and isinstance(value, Tensor):
+            value = value.to(_NUMBER_TYPES[type(fake)])
             if isinstance(fake, SYMBOLIC) and not self.symbols.knows(fake):
-                self.symbols.bind(fake, self.as_result(value, fake) if isinstance(value, Tensor) else value)
-            else:  # PyTorch has inferred it from a check that comes later.
-                self.check(self.as_result(value, fake).eq(self.as_result(fake, fake)), f"the value must be {fake}")
+                self.symbols.bind(fake, value)
+            elif not isinstance(fake, torch.SymFloat):  # PyTorch has inferred it from a check that comes later.
+                self.check(value.eq(self.as_tensor(fake)), f"the value must be {fake}")
             return fake
         if isinstance(fake, SYMBOLIC) and isinstance(value, SYMBOLIC) and not self.symbols.knows(fake):
             self.symbols.bind(fake, self.symbols.value(value))

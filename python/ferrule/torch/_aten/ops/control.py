@@ -71,6 +71,19 @@ def _scan(g: Graph, body: Any, initial: Sequence[Tensor], inputs: Sequence[Tenso
     return _with_gaps(g, [*initial, *outputs] if count == 0 else g.for_loop(count, [*initial, *outputs], step))
 
 
+@lowering(higher_order.associative_scan)
+def _associative_scan(g: Graph, body: Any, inputs: Sequence[Tensor], extra: Sequence[Any]) -> list[Tensor]:
+    """The rows are combined one at a time, from the first."""
+
+    def step(turn: Tensor, state: list[Tensor]) -> list[Tensor]:
+        pairs = [x.slice_at(0, row, 1).squeeze(0) for row in (turn, turn + 1) for x in state]
+        return [
+            x.update_at(0, turn + 1, row.unsqueeze(0)) for x, row in zip(state, _results(g, body, [*pairs, *extra]))
+        ]
+
+    return g.for_loop(inputs[0].shape[0] - 1, inputs, step)
+
+
 @lowering(higher_order.map_impl)
 def _map(g: Graph, body: Any, inputs: Sequence[Tensor], extra: Sequence[Any]) -> Any:
     return _scan(g, body, [], inputs, extra)

@@ -48,7 +48,7 @@ def _iota(g: Graph, count: Dim, start: Dim, step: Dim) -> Tensor:
     return g.arange(count) * step + start
 
 
-def _evenly_spaced(g: Graph, first: Any, last: Any, count: Dim, dtype: Any) -> Tensor:
+def evenly_spaced(g: Graph, first: Any, last: Any, count: Dim, dtype: Any) -> Tensor:
     """Each half counts from its own end, so that both ends are exact."""
     first, last, i = g.scalar(first, dtype), g.scalar(last, dtype), g.arange(count)
     step = (last - first) / g.max(count - 1, 1)
@@ -58,13 +58,13 @@ def _evenly_spaced(g: Graph, first: Any, last: Any, count: Dim, dtype: Any) -> T
 @lowering(aten.linspace)
 def _linspace(g: Graph, first: Any, last: Any, count: Dim) -> Tensor:
     dtype = widened(g.dtype) if is_inexact(g.dtype) else torch.float64
-    return _evenly_spaced(g, g.scalar(first, g.dtype), g.scalar(last, g.dtype), count, dtype)
+    return evenly_spaced(g, g.scalar(first, g.dtype), g.scalar(last, g.dtype), count, dtype)
 
 
 @lowering(aten.logspace)
 def _logspace(g: Graph, first: Any, last: Any, count: Dim, base: float) -> Tensor:
     dtype = torch.complex128 if g.dtype.is_complex else torch.float64
-    return base ** _evenly_spaced(g, g.scalar(first, g.dtype), g.scalar(last, g.dtype), count, dtype)
+    return base ** evenly_spaced(g, g.scalar(first, g.dtype), g.scalar(last, g.dtype), count, dtype)
 
 
 def _triangle_indices(upper: bool) -> Any:

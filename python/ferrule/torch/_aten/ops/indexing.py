@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ferrule.torch._aten.graph import LARGEST_SIZE, Combiner, Dim, Graph, Tensor
+from ferrule.torch._aten.graph import Combiner, Dim, Graph, Tensor
 from ferrule.torch._aten.ops.reductions import on_vectors
 from ferrule.torch._aten.ops.views import fitted
 from ferrule.torch._aten.registry import aten, lowering
@@ -213,23 +213,3 @@ def _repeat_positions(g: Graph, counts: Tensor, output_size: Dim | None) -> Tens
     counts = counts.flatten().to(torch.int64)
     total = g.read_size(counts.sum(0)) if output_size is None else output_size
     return g.full([total], 0, torch.int64).put_at([counts.cumsum(0)], counts.filled(1), Tensor.__add__).cumsum(0)
-
-
-@lowering(aten.bincount)
-def _bincount(g: Graph, x: Tensor, weights: Tensor | None, least: Dim) -> Tensor:
-    x = x.to(torch.int64)
-    g.check(x >= 0, "the values to count must not be negative")
-    size = g.max(g.read_size(x.reduce(-1, 0, False, Tensor.maximum) + 1, 0, LARGEST_SIZE), least)
-    updates = g.full(x.shape, 1 if weights is None else weights, g.dtype)
-    return g.full([size], 0, g.dtype).put_at([x], updates, Tensor.__add__)
-
-
-@lowering(aten.histc)
-def _histogram(g: Graph, x: Tensor, bins: int, low: float, high: float) -> Tensor:
-    x = x.flatten().widened() if x.dtype.is_floating_point else x.flatten().to(torch.float64)
-    least, most = (x.min(0), x.max(0)) if low == high else (g.scalar(low, x.dtype), g.scalar(high, x.dtype))
-    margin = least.eq(most).to(x.dtype)
-    least, most = least - margin, most + margin
-    places = ((x - least) * bins / (most - least)).to(torch.int64).minimum(bins - 1)
-    places = ((x >= least) & (x <= most)).where(places, bins)
-    return g.full([bins], 0, torch.int64).put_at([places], places.filled(1), Tensor.__add__)

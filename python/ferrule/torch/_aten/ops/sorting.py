@@ -101,18 +101,21 @@ def _unique(g: Graph, x: Tensor, axis: int | None, sorts: bool) -> list[Tensor]:
     )
 
 
-def _asked_for(g: Graph, results: list[Tensor]) -> list[Tensor]:
+def _lower_unique(g: Graph, x: Tensor, axis: int | None, sorts: bool) -> list[Tensor]:
     """A result that was not asked for is an empty vector."""
-    is_empty = [fake.ndim == 1 and isinstance(fake.shape[0], int) and fake.shape[0] == 0 for fake in g.val]
-    return [g.full([0], 0, x.dtype) if empty else x for x, empty in zip(results, is_empty)]
+    results, shapes = _unique(g, x, axis, sorts), [fake.shape for fake in g.val]
+    is_empty = [len(shape) == 1 and isinstance(shape[0], int) and shape[0] == 0 for shape in shapes]
+    # Unlike PyTorch's real results, its fake ones all have the input's type, and the wrong shapes if `dim` is -1.
+    if axis == -1 and len(shapes[0]) > x.rank:
+        shapes[0] = shapes[0][: x.rank]
+        shapes[2] = shapes[2] if is_empty[2] else shapes[0][-1:]
+    g.val = [fake.new_empty(shape, dtype=result.dtype) for fake, shape, result in zip(g.val, shapes, results)]
+    return [g.full([0], 0, result.dtype) if empty else result for result, empty in zip(results, is_empty)]
 
 
-lowering(aten._unique, aten._unique2)(lambda g, x, *_: _asked_for(g, _unique(g, x, None, sorts=True)))
-lowering(aten.unique_dim)(lambda g, x, axis, *_: _asked_for(g, _unique(g, x, axis, sorts=True)))
-lowering(aten.unique_dim_consecutive)(lambda g, x, axis, *_: _asked_for(g, _unique(g, x, axis, sorts=False)))
-lowering(aten.unique_consecutive)(
-    lambda g, x, inverse, counts, axis: _asked_for(g, _unique(g, x, axis if x.rank else None, sorts=False))
-)
+lowering(aten._unique, aten._unique2)(lambda g, x, *_: _lower_unique(g, x, None, sorts=True))
+lowering(aten.unique_dim)(lambda g, x, axis, *_: _lower_unique(g, x, axis, sorts=True))
+lowering(aten.unique_consecutive)(lambda g, x, inverse, counts, axis: _lower_unique(g, x, axis, sorts=False))
 
 
 def search(edges: Tensor, values: Tensor, right: bool) -> Tensor:

@@ -19,7 +19,7 @@ def _view[F: Callable[..., Any]](*names: str) -> Callable[[F], F]:
 
 
 @_view("alias", "clone", "contiguous", "detach", "lift", "lift_fresh", "resolve_conj", "resolve_neg", "_lazy_clone")
-@lowering(prims.view_of, prims.clone)
+@lowering(aten.detach_.default, prims.view_of, prims.clone)
 def _same(g: Graph, x: Tensor) -> Tensor:
     return x
 
