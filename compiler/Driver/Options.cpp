@@ -176,6 +176,8 @@ const Flag flags[] = {
      [](Options &o, StringRef name) { return setPhase(o.startAfter, name); }},
     {"--no-fold", "", "Compute no constants at compile time",
      [](Options &o, StringRef) { return set(o.fold, false); }},
+    {"--guard-buffers", "", "Check, slowly, that kernels keep to their tensors",
+     [](Options &o, StringRef) { return set(o.guardsBuffers, true); }},
     {"--explain", "", "Print which backend runs what",
      [](Options &o, StringRef) { return set(o.explain, true); }},
     {"--help", "", "Print this text",

@@ -31,6 +31,7 @@ struct Options {
   onnx::InputOptions onnxInputs;
   bool fold = true;
   bool explain = false;
+  bool guardsBuffers = false;
   HostOptions host;
 
   /// Only the command takes these.

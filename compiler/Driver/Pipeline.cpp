@@ -89,8 +89,8 @@ ArrayRef<Phase> phases() {
          buildKernelPipeline(passes, backendsOf(options));
        }},
       {"host",
-       [](OpPassManager &passes, const Options &) {
-         buildHostPipeline(passes);
+       [](OpPassManager &passes, const Options &options) {
+         buildHostPipeline(passes, options.guardsBuffers);
        },
        package},
   };

@@ -11,7 +11,7 @@ namespace {
 bool canBeRecorded(Operation *op) {
   if (auto call = dyn_cast<host::CallOp>(op))
     return llvm::is_contained<StringRef>(
-        {"launch_gpu", "launch_library", "copy", "test_loop"},
+        {"launch_gpu", "launch_library", "branch", "copy", "test_loop"},
         call.getFunction());
   return isa<arith::ArithDialect>(op->getDialect()) ||
          isa<scf::IfOp, scf::WhileOp, scf::ConditionOp, scf::YieldOp>(op);

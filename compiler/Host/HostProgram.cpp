@@ -19,11 +19,12 @@ namespace {
 class HostFunction {
 public:
   HostFunction(func::FuncOp source, const SymbolTable &kernels,
-               Manifest &manifest)
+               Manifest &manifest, bool guardsBuffers)
       : source(source), kernels(kernels), manifest(manifest), buffers(source),
         builder(source.getLoc(), source), sizes(source, builder, manifest),
         isCuda(Target::of(source).isCuda()),
-        isInitializer(source->hasAttr(plan::initializerAttrName)) {}
+        isInitializer(source->hasAttr(plan::initializerAttrName)),
+        guardsBuffers(guardsBuffers) {}
 
   LogicalResult emit() {
     FailureOr<std::string> name = isInitializer
@@ -207,10 +208,56 @@ private:
     if (!isInitializer)
       manifest.addWork(op);
     SmallVector<Value> operands;
-    for (Value tensor : llvm::concat<Value>(op.getInputs(), op.getOutputs()))
-      operands.push_back(addressOf(tensor));
+    for (const Operand &operand : operandsOf(op))
+      operands.push_back(addressOf(*operand.storage));
+    if (guardsBuffers)
+      return emitGuarded(op, operands);
+    if (int64_t branch = buffers.branchOf(op))
+      call("branch", word(branch));
+    emitLaunches(op, operands);
+    if (buffers.endsFork(op))
+      call("branch", word(0));
+  }
+
+  struct Operand {
+    const Storage *storage;
+    Expr bytes;
+    bool isRead, isWritten;
+  };
+
+  SmallVector<Operand> operandsOf(plan::DispatchOp op) const {
+    SmallVector<Operand> operands;
+    for (Value input : op.getInputs())
+      operands.push_back(
+          {&buffers.storageOf(input), bytesOf(input), true, false});
+    for (Value output : op.getOutputs())
+      operands.push_back(
+          {&buffers.storageOf(output), bytesOf(output), op.getInPlace(), true});
     if (const Storage *workspace = buffers.workspaceOf(op))
-      operands.push_back(addressOf(*workspace));
+      operands.push_back({workspace, workspace->bytes, false, false});
+    return operands;
+  }
+
+  /// Each operand gets a stand-in of its own, even where two share memory.
+  void emitGuarded(plan::DispatchOp op, MutableArrayRef<Value> addresses) {
+    for (auto [operand, address] : llvm::zip_equal(operandsOf(op), addresses))
+      address = call("add_guards", {address, word(operand.bytes),
+                                    word(operand.isRead ? 1 : 0),
+                                    word(operand.isWritten ? 1 : 0)});
+    emitLaunches(op, addresses);
+    Value damaged = call("remove_guards");
+    std::string names =
+        llvm::join(op.getKernels().getAsValueRange<FlatSymbolRefAttr>(), ", ");
+    int64_t error = manifest.sizeErrorNumber(builder.getStrArrayAttr(
+        {"the launch of " + names + " wrote outside its operand ",
+         ", counted from 1"}));
+    Value isIntact =
+        arith::ExtUIOp::create(builder, builder.getI64Type(),
+                               compare(arith::CmpIPredicate::eq, damaged, 0));
+    call("require", {isIntact, word(error)}, damaged);
+  }
+
+  void emitLaunches(plan::DispatchOp op, ArrayRef<Value> operands) {
     auto launchKernels = [&] {
       for (auto name : op.getKernels().getAsRange<FlatSymbolRefAttr>())
         emitLaunch(kernels.lookup<plan::KernelOp>(name.getAttr()), operands,
@@ -259,17 +306,17 @@ private:
   BufferAssignment buffers;
   ImplicitLocOpBuilder builder;
   HostSizes sizes;
-  bool isCuda, isInitializer;
+  bool isCuda, isInitializer, guardsBuffers;
   Value arena, persistent;
   DenseMap<const Storage *, Value> addresses;
 };
 
-LogicalResult buildHostProgram(ModuleOp module) {
+LogicalResult buildHostProgram(ModuleOp module, bool guardsBuffers) {
   SymbolTable kernels(module);
   Manifest manifest(module);
   // The initializer comes first, so the places of its results are known.
   for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>())) {
-    if (failed(HostFunction(function, kernels, manifest).emit()))
+    if (failed(HostFunction(function, kernels, manifest, guardsBuffers).emit()))
       return failure();
     function.erase();
   }
@@ -279,10 +326,12 @@ LogicalResult buildHostProgram(ModuleOp module) {
 
 } // namespace
 
-void buildHostPipeline(OpPassManager &manager) {
+void buildHostPipeline(OpPassManager &manager, bool guardsBuffers) {
   manager.addPass(
       makeModulePass<host::HostDialect, arith::ArithDialect, scf::SCFDialect>(
-          "ferrule-host-program", buildHostProgram));
+          "ferrule-host-program", [=](ModuleOp module) {
+            return buildHostProgram(module, guardsBuffers);
+          }));
 }
 
 } // namespace ferrule

@@ -10,6 +10,7 @@ namespace ferrule {
 
 /// Replaces the functions on tensors with a program that finds their memory and
 /// launches their kernels, and gives the module its manifest.
-void buildHostPipeline(OpPassManager &manager);
+/// With `guardsBuffers`, each launch is checked for writes outside its tensors.
+void buildHostPipeline(OpPassManager &manager, bool guardsBuffers = false);
 
 } // namespace ferrule

@@ -4,9 +4,12 @@
 #include "compiler/Dialect/Ferrule/SizeOps.h"
 #include "compiler/Dialect/Plan/PlanOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Plan/Forks.h"
 #include "compiler/Plan/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
 
 namespace ferrule {
 
@@ -22,11 +25,15 @@ BufferAssignment::BufferAssignment(func::FuncOp function) {
     place(argument, create(Kind::Given, argument, 0));
   assign(function.front());
   assignDonors(function);
+  if (Target::of(function).isCuda() &&
+      !function->hasAttr(plan::initializerAttrName))
+    assignForks(function);
 
-  SmallVector<ArenaBlock *> temporaries;
+  std::multimap<int64_t, ArenaBlock *> byFirstStep;
   for (Storage &storage : storages)
     if (storage.kind == Kind::Temporary)
-      temporaries.push_back(&storage);
+      byFirstStep.emplace(storage.first, &storage);
+  auto temporaries = llvm::to_vector(llvm::make_second_range(byFirstStep));
   ArgumentSymbols symbols(function.getArgumentTypes());
   arena = packArena(temporaries,
                     [&](const Expr &bytes) { return symbols.isLate(bytes); });
@@ -298,6 +305,29 @@ void BufferAssignment::assignDonors(func::FuncOp function) {
           !taken.contains(argument) && homes.at(argument)->last < storage.first)
         storage.donor = argument;
     }
+  }
+}
+
+/// The branches of a fork keep no order, so all that they touch lives as long
+/// as the fork does.
+void BufferAssignment::assignForks(func::FuncOp function) {
+  for (const Fork &fork : planForks(function, *this)) {
+    auto keep = [&](Storage *storage) {
+      storage->first =
+          std::min(storage->first, steps.at(fork.front().first).first);
+      storage->last =
+          std::max(storage->last, steps.at(fork.back().first).first);
+    };
+    for (auto [op, branch] : fork) {
+      branches[op] = branch;
+      for (Value tensor : op->getOperands())
+        keep(homes.at(tensor));
+      for (Value tensor : op->getResults())
+        keep(homes.at(tensor));
+      if (Storage *workspace = workspaces.lookup(op))
+        keep(workspace);
+    }
+    forkEnds.insert(fork.back().first);
   }
 }
 

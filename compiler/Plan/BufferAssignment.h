@@ -47,6 +47,9 @@ public:
   SmallVector<Copy, 1> copiesBefore(Operation *op) const {
     return copies.lookup(op);
   }
+  /// The branch of a fork that a launch is on, from 1; 0 for any other op.
+  int64_t branchOf(Operation *op) const { return branches.lookup(op); }
+  bool endsFork(Operation *op) const { return forkEnds.contains(op); }
   ArrayRef<const Storage *> outputs() const { return results; }
   const std::deque<Storage> &all() const { return storages; }
   const Expr &arenaBytes() const { return arena; }
@@ -68,6 +71,7 @@ private:
   void assignBranches(Operation *op);
   void assignResults(Operation *terminator);
   void assignDonors(func::FuncOp function);
+  void assignForks(func::FuncOp function);
 
   /// The steps at which each op starts, and at which its regions have ended.
   DenseMap<Operation *, std::pair<int64_t, int64_t>> steps;
@@ -77,8 +81,10 @@ private:
   DenseMap<Value, Storage *> homes;
   /// Where a tensor will be copied to, unless it is computed there.
   DenseMap<Value, Storage *> destinations;
-  DenseMap<Operation *, const Storage *> workspaces;
+  DenseMap<Operation *, Storage *> workspaces;
   DenseMap<Operation *, SmallVector<Copy, 1>> copies;
+  DenseMap<Operation *, int64_t> branches;
+  DenseSet<Operation *> forkEnds;
   SmallVector<const Storage *> results;
   Expr arena;
 };

@@ -31,7 +31,8 @@ bool Environment::canAddress(const FerruleTensor &tensor,
 }
 
 Call::Call(Environment &environment)
-    : environment(environment), context(environment.program->createContext()) {}
+    : environment(environment), context(environment.program->createContext()),
+      guards(environment.device, *context) {}
 
 Word Call::stage(const FerruleTensor &tensor, const ElementType &type,
                  Block &block) {
@@ -90,6 +91,7 @@ void Call::execute(FerruleProgramFunction function) {
 
 void Call::abandon() noexcept {
   context->abandon();
+  guards.clear();
   failure = nullptr;
   for (Output &output : outputs)
     output.buffer.reset();
@@ -227,6 +229,11 @@ Word Call::launchLibrary(Word operation, const Word *addresses) {
                                 addresses);
 }
 
+Word Call::branch(Word number) {
+  context->branch(checked(number, FERRULE_MOST_BRANCHES + 1, "branch"));
+  return 0;
+}
+
 Word Call::copy(Word to, Word from, Word bytes) {
   if (to != from && bytes > 0)
     context->copy(to, from, bytes);
@@ -286,6 +293,9 @@ const FerruleRuntimeTable Call::table = {
     .block = Guarded<&Call::block>::invoke,
     .remember = Guarded<&Call::remember>::invoke,
     .recall = Guarded<&Call::recall>::invoke,
+    .branch = Guarded<&Call::branch>::invoke,
+    .add_guards = Guarded<&Call::addGuards>::invoke,
+    .remove_guards = Guarded<&Call::removeGuards>::invoke,
 };
 
 } // namespace ferrule::runtime

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "runtime/core/Guards.h"
 #include "runtime/core/Handler.h"
 #include "runtime/core/LateSizes.h"
 #include "runtime/core/Memory.h"
@@ -101,6 +102,11 @@ private:
                  const Word *arguments);
   Word launchGpu(Word kernel, Word blocks, const Word *arguments);
   Word launchLibrary(Word operation, const Word *addresses);
+  Word branch(Word number);
+  Word addGuards(Word address, Word bytes, Word read, Word written) {
+    return guards.add(address, bytes, read != 0, written != 0);
+  }
+  Word removeGuards() { return guards.remove(); }
   Word copy(Word to, Word from, Word bytes);
   Word read(Word address, Word bytes);
   Word testLoop(Word flag, Word turn);
@@ -114,6 +120,7 @@ private:
   std::vector<int64_t> symbolValues;
   HandlerRunner handlerRunner;
   std::unique_ptr<DeviceContext> context;
+  Guards guards;
 
   // The call in progress.
   const EntryPoint *entry = nullptr;

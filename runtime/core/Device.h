@@ -48,6 +48,7 @@ public:
   virtual bool launchLibrary(size_t operation, const Word *addresses) {
     return false;
   }
+  virtual void branch(size_t /*number*/) {}
   virtual void copy(Word to, Word from, Word bytes) = 0;
   virtual Word read(Word address, Word bytes) = 0;
   virtual bool testLoop(Word flag, bool /*first*/) {

@@ -1,5 +1,6 @@
 #include "runtime/cuda/Context.h"
 
+#include "runtime/cuda/Branches.h"
 #include "runtime/cuda/Profile.h"
 
 #include <cstring>
@@ -169,9 +170,19 @@ void Context::submit() {
     timeLaunches(launcher, program.manifest, recording, stream, *observer);
   else if (Graph *graph = findGraph())
     graph->launch(stream);
+  else if (capturing)
+    launchIntoCapture();
   else
     launchDirectly();
   recording.clear();
+}
+
+void Context::launchIntoCapture() {
+  Branches branches(stream);
+  for (size_t i = 0; i < recording.launches.size(); ++i)
+    resources->launcher.enqueue(recording, i,
+                                branches.streamOf(recording.launches[i]));
+  branches.join();
 }
 
 void Context::launchDirectly() {

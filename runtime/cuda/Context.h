@@ -17,6 +17,7 @@ public:
   void begin(int function, Stream stream) override;
   void launchKernel(size_t kernel, Word blocks, const Word *arguments) override;
   bool launchLibrary(size_t operation, const Word *addresses) override;
+  void branch(size_t number) override { recording.enterBranch(number); }
   void copy(Word to, Word from, Word bytes) override;
   Word read(Word address, Word bytes) override;
   void lendStream(const std::function<void(Stream)> &enqueue) override;
@@ -39,6 +40,7 @@ private:
 
   void submitIfLong();
   void submit();
+  void launchIntoCapture();
   void launchDirectly();
   Word fetch(Word address, Word bytes);
   void waitForStream() const;

@@ -1,5 +1,7 @@
 #include "runtime/cuda/Graph.h"
 
+#include "runtime/cuda/Branches.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -14,11 +16,12 @@ std::mutex editing;
 class Capture {
 public:
   explicit Capture(Launcher &launcher)
-      : launcher(launcher), stream(launcher.captureStream()) {
+      : launcher(launcher), stream(launcher.captureStream()),
+        branches(std::in_place, stream) {
     check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED),
           action);
   }
-  /// Captures the body of a loop.
+  /// Captures the body of a loop, whose branches run one after another.
   Capture(Launcher &launcher, const LoopNode &loop)
       : launcher(launcher), bodyStream(createStream()),
         stream(bodyStream.get()), condition(loop.condition) {
@@ -39,29 +42,26 @@ public:
 
   /// Returns the launch's nodes, last first; none if they do not form a chain.
   std::vector<CUgraphNode> add(const Recording &recording, size_t position) {
-    launcher.enqueue(recording, position, stream);
-    CUgraphNode previous = std::exchange(last, findLast());
-    if (forked)
-      return {};
-    std::vector<CUgraphNode> chain;
-    for (CUgraphNode node = last; node != previous;) {
-      chain.push_back(node);
-      size_t count = 0;
-      check(driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count),
-            action);
-      if (count != 1)
-        return count == 0 && !previous ? chain : std::vector<CUgraphNode>();
-      CUgraphEdgeData edge{};
-      check(driver().cuGraphNodeGetDependencies(node, &node, &edge, &count),
-            action);
+    CUstream own =
+        branches ? branches->streamOf(recording.launches[position]) : stream;
+    std::vector<CUgraphNode> before = frontierOf(own), chain;
+    launcher.enqueue(recording, position, own);
+    auto isEarlier = [&](CUgraphNode node) {
+      return std::ranges::find(before, node) != before.end();
+    };
+    for (std::vector<CUgraphNode> nodes = frontierOf(own);
+         !std::ranges::all_of(nodes, isEarlier);
+         nodes = dependenciesOf(chain.back())) {
+      if (nodes.size() > 1)
+        return {};
+      chain.push_back(nodes.front());
     }
     return chain;
   }
 
   LoopNode beginLoop(Word flag) {
-    LoopNode loop = launcher.loops.begin(flag, launcher.context(), stream);
-    last = findLast();
-    return loop;
+    join();
+    return launcher.loops.begin(flag, launcher.context(), stream);
   }
 
   void finishBody(Word flag) {
@@ -71,7 +71,13 @@ public:
   OwnedGraph finish() { return OwnedGraph(end()); }
 
 private:
+  void join() {
+    if (branches)
+      branches->join();
+  }
+
   CUgraph end() {
+    join();
     CUgraph graph = nullptr;
     check(driver().cuStreamEndCapture(std::exchange(stream, nullptr), &graph),
           action);
@@ -80,8 +86,8 @@ private:
 
   static constexpr std::string_view action = "capture a graph";
 
-  /// The node that the next launch will wait for.
-  CUgraphNode findLast() {
+  /// The nodes that the stream's next launch will wait for.
+  static std::vector<CUgraphNode> frontierOf(CUstream stream) {
     CUstreamCaptureStatus status{};
     const CUgraphNode *frontier = nullptr;
     const CUgraphEdgeData *edges = nullptr;
@@ -89,19 +95,27 @@ private:
     check(driver().cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr,
                                           &frontier, &edges, &count),
           action);
-    check(count > 0 ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+    return {frontier, frontier + count};
+  }
+
+  static std::vector<CUgraphNode> dependenciesOf(CUgraphNode node) {
+    size_t count = 0;
+    check(driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count),
           action);
-    forked = count > 1;
-    return frontier[0];
+    std::vector<CUgraphNode> nodes(count);
+    std::vector<CUgraphEdgeData> edges(count);
+    if (count > 0)
+      check(driver().cuGraphNodeGetDependencies(node, nodes.data(),
+                                                edges.data(), &count),
+            action);
+    return nodes;
   }
 
   Launcher &launcher;
   OwnedStream bodyStream;
   CUstream stream;
   CUgraphConditionalHandle condition = 0;
-  CUgraphNode last = nullptr;
-  /// Whether a library left other nodes beside `last` to wait for.
-  bool forked = false;
+  std::optional<Branches> branches;
 };
 
 CUgraphNodeType typeOf(CUgraphNode node) {

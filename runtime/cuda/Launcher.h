@@ -30,9 +30,12 @@ public:
   Loops loops;
 
 private:
+  CUdeviceptr workspaceOf(size_t branch);
+
   const Program &program;
   OwnedStream privateStream;
-  CUdeviceptr workspace = 0;
+  /// The libraries' scratch memory, for each branch that has needed some.
+  std::array<CUdeviceptr, FERRULE_MOST_BRANCHES> workspaces{};
   ParameterBuffer buffer;
 };
 

@@ -27,6 +27,9 @@ struct Launch {
   /// Which kernel or library operation, counted as in the manifest.
   uint32_t index;
   uint32_t firstWord, wordCount;
+  /// The region's forks are counted from 1, and their branches from 0. Outside
+  /// a fork both are 0.
+  uint32_t fork = 0, branch = 0;
 
   bool operator==(const Launch &) const = default;
 };
@@ -39,15 +42,24 @@ struct Recording {
            std::span<const Word> rest = {}) {
     launches.push_back({kind, static_cast<uint32_t>(index),
                         static_cast<uint32_t>(words.size()),
-                        static_cast<uint32_t>(head.size() + rest.size())});
+                        static_cast<uint32_t>(head.size() + rest.size()),
+                        branch > 0 ? forks : 0, branch > 0 ? branch - 1 : 0});
     for (Word word : head)
       words.push_back(word);
     words.insert(words.end(), rest.begin(), rest.end());
   }
 
+  /// As `branch` of FerruleRuntimeTable.
+  void enterBranch(uint32_t number) {
+    forks += branch == 0 && number > 0 ? 1 : 0;
+    branch = number;
+  }
+
+  /// What is left of a fork in progress goes on after all that came before.
   void clear() {
     launches.clear();
     words.clear();
+    forks = branch = 0;
   }
 
   std::span<const Word> wordsOf(const Launch &launch) const {
@@ -56,6 +68,9 @@ struct Recording {
 
   std::vector<Launch> launches;
   std::vector<Word> words;
+
+private:
+  uint32_t forks = 0, branch = 0;
 };
 
 } // namespace ferrule::runtime::cuda

@@ -21,4 +21,4 @@ def succeed(command, *arguments):
 
 
 def flags(options):
-    return [f"--{name}={value}" for name, value in options.items()]
+    return [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in options.items()]

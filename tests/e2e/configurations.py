@@ -11,7 +11,7 @@ from . import emulator, hosts
 @dataclass(frozen=True)
 class Configuration:
     name: str
-    options: dict[str, str]
+    options: dict[str, str | bool]
     runs: bool
     # How many variants of each case an ordinary run tries, on average.
     variants: float
@@ -47,13 +47,16 @@ def available():
     gpu, avx512, emulated = has_gpu(), has_avx512(), emulator.is_available()
     aarch64 = {"target": "cpu", "triple": emulator.TRIPLE}
     generator = {"backends": "generator"}
+    guarded = {"guard_buffers": True}
     found = [
         Configuration("cpu", {"target": "cpu"}, True, 0.3 if gpu else 1.5),
+        Configuration("cpu-guarded", {"target": "cpu", **guarded}, True, 0.05),
         Configuration("x86-64", {"target": "cpu:x86-64"}, True, 0.1 if gpu else 0.25),
         Configuration("x86-64-v4" + "-compiled" * (not avx512), {"target": "cpu:x86-64-v4"}, avx512, 0.25),
         Configuration("aarch64" + "-compiled" * (not emulated), aarch64, False, 0.1, emulated=emulated),
     ]
     if gpu:
+        found.append(Configuration("cuda-guarded", {"target": "cuda", **generator, **guarded}, True, 0.5))
         found.append(Configuration("cuda", {"target": "cuda"}, True, 1.25))
         found.append(Configuration("cuda-generator", {"target": "cuda", **generator}, True, 1))
     else:

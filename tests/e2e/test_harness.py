@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from . import commands
 from .compare import assert_matches
 from .sandbox import SandboxError, before_guard_page
 
@@ -53,3 +54,23 @@ def test_reading_past_an_input_fails_one_call_only(sandbox):
     with pytest.raises(SandboxError, match="status -11"):
         sandbox.call(read_byte, 10)
     assert sandbox.call(os.getpid) != first
+
+
+@pytest.mark.parametrize("size", [64, 63])
+def test_guards_catch_a_kernel_that_writes_one_element_too_many(size, main_configuration, tmp_path):
+    """The kernel is for 64 elements, whatever size its tensors are then given."""
+    source, executable = tmp_path / "model.mlir", tmp_path / "model.fexe"
+    source.write_text(
+        "func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {\n"
+        "  %y = stablehlo.is_finite %x : (tensor<64xf32>) -> tensor<64xi1>\n"
+        "  %z = stablehlo.convert %y : (tensor<64xi1>) -> tensor<64xf32>\n"
+        "  return %z : tensor<64xf32>\n}"
+    )
+    flags = commands.flags(main_configuration.options)
+    kernels = commands.succeed("ferrule-compile", source, "--stop-after=kernel", "-o", "-", *flags)
+    source.write_text(kernels.replace("tensor<64xf32>", f"tensor<{size}xf32>"))
+    commands.succeed("ferrule-compile", source, "--start-after=kernel", "--guard-buffers", "-o", executable)
+    np.save(tmp_path / "x.npy", np.ones(size, np.float32))
+    result = commands.run("ferrule-run", executable, f"--input={tmp_path / 'x.npy'}")
+    assert result.returncode == (size < 64)
+    assert ("the launch of loop_0 wrote outside its operand 2" in result.stderr) == (size < 64)

@@ -29,7 +29,8 @@ constexpr RuntimeFunction runtimeFunctions[] = {
     MEMBER(arena),          MEMBER(launch_cpu), MEMBER(launch_gpu),
     MEMBER(launch_library), MEMBER(copy),       MEMBER(read),
     MEMBER(custom_call),    MEMBER(test_loop),  MEMBER(require),
-    MEMBER(block),          MEMBER(remember),   MEMBER(recall)};
+    MEMBER(block),          MEMBER(remember),   MEMBER(recall),
+    MEMBER(branch),         MEMBER(add_guards), MEMBER(remove_guards)};
 #undef MEMBER
 
 } // namespace

@@ -11,6 +11,8 @@
 extern "C" {
 #endif
 
+#define FERRULE_MOST_BRANCHES 4
+
 /* The state of one call. */
 typedef struct FerruleCall FerruleCall;
 
@@ -86,6 +88,18 @@ typedef struct FerruleRuntimeTable {
   /* Sets and gets a numbered variable: a size that control flow changes. */
   FerruleWord (*remember)(FerruleCall *, FerruleWord index, FerruleWord value);
   FerruleWord (*recall)(FerruleCall *, FerruleWord index);
+  /* Puts the launches that follow on a branch of a fork, from 1 to
+   * FERRULE_MOST_BRANCHES. Branches may run side by side, so none may touch
+   * what another writes. 0 ends the fork: what follows waits for them all. */
+  FerruleWord (*branch)(FerruleCall *, FerruleWord number);
+  /* The address of a stand-in for some memory, with guard bytes round it. It
+   * starts as a copy if it is `read`. */
+  FerruleWord (*add_guards)(FerruleCall *, FerruleWord address,
+                            FerruleWord bytes, FerruleWord read,
+                            FerruleWord written);
+  /* Copies back the stand-ins that are `written`, and drops them all. Gives the
+   * number, from 1, of the first whose guards have changed, or else 0. */
+  FerruleWord (*remove_guards)(FerruleCall *);
   /* NOLINTEND(readability-identifier-naming) */
 } FerruleRuntimeTable;
 
