@@ -30,6 +30,12 @@ Value gatherWindows(GraphBuilder &graph, Value rows, int64_t columns,
        {"slice_sizes", b.getDenseI64ArrayAttr(sizes)}});
 }
 
+bool suitsTensorCores(fused::ConvolutionOp op) {
+  Type element = getElementTypeOrSelf(op.getInput());
+  return bytesOf(element) == 2 ||
+         (element.isF32() && Target::of(op).computeCapability() == 90);
+}
+
 /// A convolution of few channels, such as an image's three  =>  one whose
 /// channels are a whole row of the filter's window. The spare channels are zero
 /// in both operands, so no infinity outside a window reaches its sum.
@@ -40,8 +46,7 @@ void widen(fused::ConvolutionOp op) {
   if (!used || !columns || !input[2].isConstant() || *used == 0 ||
       *columns == 0 || *used > mostChannels || filter[1] == 1 ||
       filter[2].isMultipleOf(channelVector) || op.getGroups() != 1 ||
-      op.getDilations()[1] != 1 ||
-      bytesOf(getElementTypeOrSelf(op.getInput())) != 2)
+      op.getDilations()[1] != 1 || !suitsTensorCores(op))
     return;
   int64_t channels = filter[2].constantTerm(),
           step = op.getStrides()[1] * channels;

@@ -1,7 +1,5 @@
 """Attention whose sizes reach the edges of the GPU's splits, tiles and pipelines."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import pytest
@@ -12,10 +10,6 @@ from .compare import assert_matches
 from .harness import compile_to_file, differential, evaluate, evaluate_in_f64
 from .sandbox import compile_and_run
 from .test_attention import decode, library, probabilities, with_a_blind_query
-
-
-def in_halves(given):
-    return dataclasses.replace(given, dtypes=("bf16", "f16"))
 
 
 def hiding_the_first_keys(hidden):
@@ -79,7 +73,7 @@ TILED = [
 ]
 
 test_decoding = differential(DECODING)
-test_tiled = differential([in_halves(tiled) for tiled in TILED])
+test_tiled = differential(TILED)
 
 
 # A function, its operands' shapes in terms of `b` and `n`, and the constraints on those.

@@ -53,6 +53,8 @@ PRODUCTS = [
         whole(200, 203, limit=1),
         dtypes=HALVES,
     ),
+    *(product("parts-in-memory", 203, 16400, 264, layouts, slow=True) for layouts in ("mk,nk", "mk,kn")),
+    product("idle-slabs", 1160, 200, 4360),
     product("one-step", 20000, 16, 72),
     product("padded-copy", 515, 517, 519),
     product("plain", 300, 50, 2000, dtypes=("f32", "i32")),

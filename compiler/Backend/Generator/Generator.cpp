@@ -30,6 +30,7 @@ const Template *const cpuTemplates[] = {
 const Template *const gpuTemplates[] = {
     &gpuDecodingAttention,
     &hopperAttention,
+    &hopperF32Attention,
     &gpuFlashAttention,
     &gpuMatrixVector,
     &hopperMatmul,
@@ -98,6 +99,8 @@ public:
   FusionRule fusionRule(Operation *op, const Target &target) const override {
     if (const Template *chosen = findTemplate(op, target))
       return chosen->rule;
+    if (op->hasAttr(withStorageAttrName))
+      return {Role::Free, Reads::Memory};
     if (op->hasAttr(inKernelAttrName))
       return {FusionRule::Role::Free, isa<stablehlo::GatherOp>(op)
                                           ? FusionRule::Reads::Memory

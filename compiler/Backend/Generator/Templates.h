@@ -25,6 +25,7 @@ extern const Template gpuFlashAttention;
 extern const Template gpuMatrixVector;
 extern const Template gpuRows;
 extern const Template hopperAttention;
+extern const Template hopperF32Attention;
 extern const Template hopperMatmul;
 extern const Template plainGpuMatmul;
 extern const Template tensorCoreMatmul;

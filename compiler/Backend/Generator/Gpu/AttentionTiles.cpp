@@ -83,7 +83,7 @@ FragmentSoftmax::FragmentSoftmax(GpuKernel &k, const Attention &a,
 }
 
 bool FragmentSoftmax::defersScale() const {
-  return !a.op.getBias() && !a.op.getMask() &&
+  return !a.element.isF32() && !a.op.getBias() && !a.op.getMask() &&
          a.op.getScale().convertToDouble() > 0;
 }
 
@@ -156,7 +156,7 @@ Val FragmentSoftmax::absorb(MutableArrayRef<Val> scores,
 void FragmentSoftmax::finish(ArrayRef<Val> sums, ArrayRef<Val> state) const {
   // Trading makes runs of four columns, so that a store fills whole sectors.
   int64_t blocks = a.valueDepth / 8;
-  bool trades = blocks % 2 == 0;
+  bool trades = blocks % 2 == 0 && !a.element.isF32();
   Expr column = trades ? k.thread % 2 * 8 + k.thread % 4 / 2 * 4 + lanes(4)
                        : fragmentColumn(k) + lanes(2);
   for (int64_t half : {0, 1}) {
@@ -177,10 +177,11 @@ void FragmentSoftmax::finish(ArrayRef<Val> sums, ArrayRef<Val> state) const {
     k.when(exists[half], [&] {
       for (auto [i, run] : llvm::enumerate(runs)) {
         Val bits = run.bitcast(Arithmetic::memoryType(a.element));
-        k.finish(a.op.getResult(),
-                 elementIn(rows[half],
-                           8 * run.lanes() * static_cast<int64_t>(i) + column),
-                 k.arithmetic.fromMemory(bits, a.element), a.element);
+        k.finish(
+            a.op.getResult(),
+            elementIn(rows[half],
+                      (trades ? 16 : 8) * static_cast<int64_t>(i) + column),
+            k.arithmetic.fromMemory(bits, a.element), a.element);
       }
     });
   }

@@ -171,6 +171,16 @@ void publishBarriers(GpuKernel &kernel, bool toCluster) {
                         "barrier.cluster.wait.aligned;");
 }
 
+void publishStores(GpuKernel &kernel) {
+  instruction(kernel, "fence.proxy.async.shared::cta;");
+  kernel.barrier();
+}
+
+void synchronizeWarpgroup(GpuKernel &kernel, const Expr &group) {
+  instruction(kernel, "bar.sync $0, " + Twine(warpgroupSize) + ";", "r",
+              {word(kernel, group + 1)});
+}
+
 Val addressInBlock(GpuKernel &kernel, Val address, const Expr &block) {
   return kernel
       .assembly("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r",

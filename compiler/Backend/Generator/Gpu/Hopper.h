@@ -50,6 +50,12 @@ private:
 /// are initialized.
 void publishBarriers(GpuKernel &kernel, bool toCluster);
 
+/// Every thread waits until the block's stores to shared memory are done, and
+/// the tensor cores can read them.
+void publishStores(GpuKernel &kernel);
+/// The threads of one warpgroup wait for each other.
+void synchronizeWarpgroup(GpuKernel &kernel, const Expr &group);
+
 /// The same place in the shared memory of another block of the cluster.
 Val addressInBlock(GpuKernel &kernel, Val address, const Expr &block);
 /// Sends two f32 to such an address, as bytes that a barrier there expects.

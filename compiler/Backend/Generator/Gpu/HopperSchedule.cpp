@@ -46,10 +46,11 @@ void complete(HopperSchedule &s, const HopperProblem &problem,
   auto stagesWith = [&](int64_t slots) {
     return (bufferBytes - slots * slotBytes) / s.stageBytes();
   };
-  s.slots = s.slabs();
+  s.slots = s.parts > 1 ? 0 : s.slabs();
   while (stagesWith(s.slots) < 3)
     s.slots /= 2;
-  int64_t steps = ceiling(problem.steps, s.splits) * ceiling(tiles, s.clusters);
+  int64_t steps =
+      ceiling(problem.steps, s.splits * s.parts) * ceiling(tiles, s.clusters);
   s.stages = std::min({stagesWith(s.slots), steps, mostStages});
 }
 
@@ -60,7 +61,7 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
   double rows = real(s.rows), columns = real(s.columns), area = rows * columns;
   double slabs = real(s.slabs()), splits = real(s.splits);
   double blocks =
-      real(std::min(tileCount(problem, s), s.clusters) * s.cluster());
+      real(std::min(tileCount(problem, s), s.clusters) * s.cluster() * s.parts);
 
   double later = real(ceiling(tileCount(problem, s), s.clusters) - 1);
 
@@ -80,9 +81,17 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
                     (s.stages <= 3 && s.rows == 256 ? 1.05 : 1);
   double step = std::max({scale * products, scale * 1.8 * (rows + right), 210.0,
                           drifts ? scale * 0.0185 * blocks * lines : 0});
-  double sum =
-      real(ceiling(problem.steps, s.splits)) * (step + scale * 0.2 * lines) +
-      area / 10;
+  if (problem.inPieces)
+    step =
+        std::max({slabs * 6 * std::max(columns, 48.0),
+                  7 * columns + 200 + 100 * slabs, 1.8 * (rows + 1.5 * right)});
+  double sum = real(ceiling(problem.steps, s.splits * s.parts)) *
+                   (step + scale * 0.2 * lines) +
+               area / 10;
+
+  // Parts go to the cache and back, and take a second launch.
+  if (s.parts > 1)
+    return 14 * blocks + sum + 3500 + blocks * area / 300;
 
   // The epilogue is held up by its instructions, by the bandwidth that all the
   // blocks share, or by the few loads that its warps have in flight.
@@ -106,15 +115,30 @@ double costOf(HopperSchedule s, const HopperProblem &problem,
     return std::numeric_limits<double>::infinity();
   // Sharing is a matter of a few percent, which the model does not capture.
   int64_t sharers = std::exchange(s.sharers, 1);
-  s.sharers = shouldShare(problem, s, target) ? 2 : 1;
+  s.sharers = s.parts == 1 && shouldShare(problem, s, target) ? 2 : 1;
   complete(s, problem, target);
   return estimateCycles(problem, s) * (sharers == s.sharers ? 1
                                        : sharers == 1       ? 1.03
                                                             : 1.15);
 }
 
-SmallVector<HopperSchedule> allShapes() {
-  constexpr int64_t largestCluster = 8;
+constexpr int64_t largestCluster = 8;
+
+SmallVector<HopperSchedule> shapesForPieces() {
+  SmallVector<HopperSchedule> shapes{
+      {.rows = 192, .columns = 64, .finishers = 3, .pieces = pieceCount}};
+  for (int64_t rows : {128, 64})
+    for (int64_t columns : {128, 96, 64, 32})
+      for (int64_t splits = 1; splits <= largestCluster; splits *= 2)
+        shapes.push_back({.rows = rows,
+                          .columns = columns,
+                          .finishers = rows + columns == 256 ? 3 : 7,
+                          .splits = splits,
+                          .pieces = pieceCount});
+  return shapes;
+}
+
+SmallVector<HopperSchedule> shapesForHalves() {
   SmallVector<HopperSchedule> shapes{
       {.rows = 128, .columns = 256, .finishers = 3, .sharers = 2}};
   auto add = [&](int64_t rows, int64_t columns) {
@@ -146,11 +170,26 @@ SmallVector<HopperSchedule> allShapes() {
   return shapes;
 }
 
+SmallVector<HopperSchedule> allShapes(const HopperProblem &problem,
+                                      const Target &target) {
+  SmallVector<HopperSchedule> shapes =
+      problem.inPieces ? shapesForPieces() : shapesForHalves();
+  // Where tiles are few, as many parts as fill the GPU.
+  for (size_t i : llvm::seq(problem.isStatic ? shapes.size() : 0)) {
+    HopperSchedule s = shapes[i];
+    s.parts = std::min(multiprocessors(target) / tileCount(problem, s),
+                       problem.steps / 4);
+    if (s.cluster() == 1 && s.parts > 1)
+      shapes.push_back(s);
+  }
+  return shapes;
+}
+
 } // namespace
 
 std::vector<HopperSchedule>
 HopperSchedule::choose(ArrayRef<HopperProblem> problems, const Target &target) {
-  SmallVector<HopperSchedule> shapes = allShapes();
+  SmallVector<HopperSchedule> shapes = allShapes(problems.front(), target);
   SmallVector<SmallVector<double>> costs;
   for (const HopperProblem &problem : problems)
     costs.push_back(llvm::map_to_vector(shapes, [&](const HopperSchedule &s) {
@@ -192,7 +231,7 @@ HopperSchedule::choose(ArrayRef<HopperProblem> problems, const Target &target) {
 HopperSchedule HopperSchedule::orScheduled(Choices &choices,
                                            ArrayRef<HopperProblem> problems,
                                            const Target &target) const {
-  SmallVector<HopperSchedule> ranked = allShapes();
+  SmallVector<HopperSchedule> ranked = allShapes(problems.front(), target);
   llvm::erase_if(ranked, [&](const HopperSchedule &s) {
     return std::isinf(costOf(s, problems.front(), target));
   });
@@ -204,7 +243,8 @@ HopperSchedule HopperSchedule::orScheduled(Choices &choices,
       choices.pickFrom(ranked, {{"tile_rows", &HopperSchedule::rows},
                                 {"tile_columns", &HopperSchedule::columns},
                                 {"splits", &HopperSchedule::splits},
-                                {"sharers", &HopperSchedule::sharers}});
+                                {"sharers", &HopperSchedule::sharers},
+                                {"parts", &HopperSchedule::parts}});
   complete(s, problems.back(), target);
   // A stage is released during the next step, so two steps need two stages.
   s.stages = choices.pick("stages", s.stages,

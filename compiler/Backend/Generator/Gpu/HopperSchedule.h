@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/Backend/Generator/Core/Choices.h"
-#include "compiler/Backend/Generator/Gpu/Hopper.h"
+#include "compiler/Backend/Generator/Gpu/Pieces.h"
 
 namespace ferrule::generator {
 
@@ -22,6 +22,10 @@ struct HopperProblem {
   int64_t stagedBytes;
   /// Roughly, for one element of the result.
   int64_t epilogueInstructions, epilogueBytes;
+  /// Whether the factors are f32, which are multiplied as pieces.
+  bool inPieces;
+  /// Whether its sizes are known, as those of a workspace must be.
+  bool isStatic;
 };
 
 struct HopperSchedule {
@@ -44,12 +48,17 @@ struct HopperSchedule {
   int64_t threads() const {
     return multipliers() * warpgroupSize + (finishers + 1) * warpSize;
   }
-  /// 512 threads start with 128 registers each, too few for 128 sums.
+  /// 512 threads start with 128 registers each, too few for 128 sums. Pieces
+  /// need a second set of sums, and registers of their own.
   bool reallocates() const {
-    return threads() == 512 && sumsPerThread() == 128;
+    return threads() == 512 && sumsPerThread() >= (pieces > 1 ? 48 : 128);
   }
   int64_t cluster() const { return splits * sharers; }
-  int64_t stageBytes() const { return 2 * (rows + columns) * depth; }
+  /// The 16-bit words in a step of one row of the left factor.
+  int64_t leftWidth() const { return pieces > 1 ? 2 * depth : depth; }
+  int64_t stageBytes() const {
+    return 2 * (rows * leftWidth() + pieces * columns * depth);
+  }
 
   /// Of a tile of the result.
   int64_t rows, columns;
@@ -61,6 +70,11 @@ struct HopperSchedule {
   int64_t splits = 1;
   /// Or that take tiles one above the other, and load the right factor once.
   int64_t sharers = 1;
+  /// Clusters that each take a part of one tile's depth, and leave their sums
+  /// to a second kernel. It excludes `splits`.
+  int64_t parts = 1;
+  /// Of the right factor.
+  int64_t pieces = 1;
   /// Shared memory holds this many steps of the factors, and slabs of sums.
   int64_t stages = 0, slots = 0;
   /// The most that run at once. Each works through its tiles in turn, but a

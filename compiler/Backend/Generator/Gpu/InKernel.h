@@ -14,4 +14,15 @@ inline Value computeInKernel(Operation *op) {
   return op->getResult(0);
 }
 
+inline constexpr llvm::StringLiteral withStorageAttrName =
+    "generator.with_storage";
+
+/// The same for an op that only says how a tensor is stored. Even a template
+/// that reads straight from memory takes it.
+inline Value keepWithStorage(Value result) {
+  result.getDefiningOp()->setAttr(withStorageAttrName,
+                                  UnitAttr::get(result.getContext()));
+  return result;
+}
+
 } // namespace ferrule::generator

@@ -35,6 +35,27 @@ int64_t threadsPerRow(const RowProgram &program, const Expr &vectors,
   return threads;
 }
 
+/// A block that has a multiprocessor to itself would leave memory idle while it
+/// computes. So it has the cache fetch a row that a later block will read.
+void prefetchRow(GpuKernel &k, const RowProgram &program, const Expr &row) {
+  constexpr int64_t lineBytes = 128;
+  for (auto [input, buffer] :
+       llvm::zip_equal(k.job.segment.getInputs(), k.inputs)) {
+    if (elementCount(input) != program.rows * program.columns)
+      continue;
+    int64_t perLine = lineBytes / bytesOf(buffer.element);
+    k.forEach(
+        ceilDiv(program.columns, perLine * k.threads), [&](const Expr &step) {
+          Expr column = (step * k.threads + k.thread) * perLine;
+          k.when(
+              k.less(row, program.rows) & k.less(column, program.columns), [&] {
+                k.assembly("prefetch.global.L2 [$0];", "l", {},
+                           {k.address(buffer, row * program.columns + column)});
+              });
+        });
+  }
+}
+
 void emitRows(Job &job, Operation *anchor) {
   RowProgram program(job.segment);
   Expr run = contiguousRun(job.segment, program.rows * program.columns);
@@ -91,6 +112,8 @@ void emitRows(Job &job, Operation *anchor) {
                          return Vals{
                              reducer.combine(state[0], inputAt(pieceAt(step)))};
                        })[0];
+    if (op == program.reductions.front() && unrolled && group == mostThreads)
+      prefetchRow(k, program, ownRow + multiprocessors(job.target) / 2);
     auto combine = [&](ArrayRef<Val> a, ArrayRef<Val> b) {
       return Vals{reducer.combine(a[0], b[0])};
     };

@@ -3,7 +3,7 @@
 // time.
 
 #include "compiler/Backend/Generator/Gpu/AlignFactors.h"
-#include "compiler/Backend/Generator/Gpu/ProductTiles.h"
+#include "compiler/Backend/Generator/Gpu/PartialSums.h"
 #include "compiler/Backend/Generator/Gpu/TensorCore.h"
 #include "compiler/Backend/Generator/Templates.h"
 
@@ -102,12 +102,6 @@ public:
     k.keepLoopsRolled();
   }
 
-  /// The parts of a split sum. They are whole tiles, so no store is tested.
-  static Shape partsShape(const TileGrid &grid, const Schedule &s) {
-    return {s.splits, grid.batch, grid.rowTiles * s.rows,
-            grid.columnTiles * s.columns};
-  }
-
 private:
   /// Gives this warp's 16x8 blocks, row by row.
   Vals sumTile(const TileOrigin &origin, const Expr &split) {
@@ -183,11 +177,9 @@ private:
 
   void storePart(const TileOrigin &origin, const Expr &split,
                  ArrayRef<Val> sums) {
-    Buffer parts = k.workspace(product.accumulator, 0);
+    PartialSums parts(product, grid, s.splits);
     forEachPair(sums, [&](const Expr &row, const Expr &column, Val pair) {
-      Index index{split, origin.batch, origin.row + row,
-                  origin.column + column + lanes(2)};
-      k.store(parts, linearize(index, partsShape(grid, s)), pair);
+      parts.store(k, split, origin, row, column, pair);
     });
   }
 
@@ -215,25 +207,6 @@ private:
   const Expr top, left;
 };
 
-/// Adds the parts in a fixed order, so that the result repeats.
-void emitSumOfParts(Job &job, const Contraction &product, const Shape &shape) {
-  GpuKernel k(job, "add_parts", 128);
-  Buffer parts = k.workspace(product.accumulator, 0);
-  k.forEachElement(
-      {product.batch, product.rows, product.columns}, product.columns,
-      [&](ArrayRef<Expr> at) {
-        Val zero = k.splat(product.accumulator, 0, widthOf(at));
-        Vals sum =
-            k.fold(shape[0], zero, [&](const Expr &i, ArrayRef<Val> sum) {
-              return Vals{
-                  sum[0] +
-                  k.load(parts, linearize({i, at[0], at[1], at[2]}, shape))};
-            });
-        k.finish(product.result, product.resultIndex(at[0], at[1], at[2]),
-                 sum[0], product.accumulator);
-      });
-}
-
 bool accepts(Operation *op, const Target &target) {
   if (!target.isCuda() || !Contraction::matches(op))
     return false;
@@ -246,14 +219,13 @@ void emit(Job &job, Operation *anchor) {
   Contraction product(anchor);
   Schedule schedule =
       chooseSchedule(product, job.target, {anchor, tensorCoreMatmul});
-  Shape parts =
-      Matmul::partsShape({product, schedule.rows, schedule.columns}, schedule);
+  PartialSums parts(product, {product, schedule.rows, schedule.columns},
+                    schedule.splits);
   if (schedule.splits > 1)
-    job.lowering.workspaceBytes =
-        ferrule::product(parts).constantTerm() * bytesOf(product.accumulator);
+    parts.reserveWorkspace(job);
   Matmul(job, product, schedule).emit();
   if (schedule.splits > 1)
-    emitSumOfParts(job, product, parts);
+    parts.emitTotal(job);
 }
 
 } // namespace

@@ -82,13 +82,26 @@ std::optional<BulkSource> BulkSource::ofWindows(Value tensor, Window vertical,
     return std::nullopt;
   std::ranges::reverse(source->axes);
   source->windows = {horizontal, vertical};
-  // The engine has a byte for each of these.
-  bool fits = llvm::all_of(source->windows, [](const Window &window) {
-    return window.stride <= 8 && window.reach < 128 &&
-           std::min(window.paddingLow, window.paddingHigh) >= 0 &&
-           std::max(window.paddingLow, window.paddingHigh) < 128;
-  });
-  return fits && isAligned(source->axes) ? source : std::nullopt;
+  return vertical.fits() && horizontal.fits() && isAligned(source->axes)
+             ? source
+             : std::nullopt;
+}
+
+/// The engine has a byte for each of these.
+bool BulkSource::Window::fits() const {
+  return stride <= 8 && reach < 128 && std::min(paddingLow, paddingHigh) >= 0 &&
+         std::max(paddingLow, paddingHigh) < 128;
+}
+
+std::optional<BulkSource> BulkSource::inHalves(Order wanted) const {
+  if (order != wanted)
+    return std::nullopt;
+  BulkSource halves = *this;
+  halves.offset = offset * 2;
+  halves.axes.front().size = axes.front().size * 2;
+  for (Axis &axis : llvm::drop_begin(halves.axes))
+    axis.stride = axis.stride * 2;
+  return halves;
 }
 
 std::optional<BulkSource> BulkSource::inPairs(Order wanted) const {

@@ -18,6 +18,9 @@ struct BulkSource {
     int64_t stride, paddingLow, paddingHigh;
     /// From the first tap to the last.
     int64_t reach;
+
+    /// Whether the engine can walk it.
+    bool fits() const;
   };
 
   /// Dimensions [first, first + count) of `tensor` number the rows, the next
@@ -31,6 +34,9 @@ struct BulkSource {
 
   /// A source of bytes as one of pairs of them, if its lines run in this order.
   std::optional<BulkSource> inPairs(Order wanted) const;
+
+  /// A source of f32 as one of their halves, likewise.
+  std::optional<BulkSource> inHalves(Order wanted) const;
 
   /// The condition (see Variants.h) that the engine takes its sizes.
   Expr fits() const;
