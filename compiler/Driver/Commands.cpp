@@ -2,8 +2,10 @@
 
 #include "compiler/Driver/Options.h"
 #include "compiler/Driver/Registration.h"
+#include "compiler/Import/Torch/ExportedProgram.h"
 #include "compiler/Upstream/Upstream.h"
 #include "runtime/format/File.h"
+#include "runtime/format/Safetensors.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -39,7 +41,25 @@ std::string helpText() {
   return text;
 }
 
-Status runCompile(ArrayRef<std::string> arguments) {
+/// A .pt2 file holds its weights, so by default the output does too.
+CompileResult compileExportedProgram(std::string_view bytes,
+                                     const std::string &name, Options options,
+                                     const char *command) {
+  auto program = importer::convertExportedProgram(bytes, command);
+  auto weights = program ? format::readSafetensors(program->weights.bytes())
+                         : format::Failure{program.error()};
+  if (!weights)
+    return {.status = Status::BadInput,
+            .diagnostics = name + ": error: " + weights.error() + "\n"};
+  for (const format::NamedTensor &weight : *weights)
+    options.weights.push_back({weight.name, std::string(weight.type->name),
+                               weight.shape, weight.bytes});
+  if (options.host.target == "executor" && !options.host.weights)
+    options.host.weights = Placement::Embedded;
+  return compile(program->text.bytes(), name, std::move(options));
+}
+
+Status runCompile(const char *command, ArrayRef<std::string> arguments) {
   llvm::Expected<Options> options = Options::parse(arguments);
   if (!options)
     return fail(Status::BadUsage, llvm::toString(options.takeError()));
@@ -64,8 +84,11 @@ Status runCompile(ArrayRef<std::string> arguments) {
   auto model = format::MappedFile::open(input);
   if (!model)
     return fail(Status::BadInput, model.error());
+  std::string name = input == "-" ? "<stdin>" : input;
   CompileResult result =
-      compile(model->bytes(), input == "-" ? "<stdin>" : input, *options);
+      importer::isExportedProgram(model->bytes())
+          ? compileExportedProgram(model->bytes(), name, *options, command)
+          : compile(model->bytes(), name, *options);
   llvm::errs() << result.diagnostics;
   if (result.status != Status::Success)
     return result.status;
@@ -80,7 +103,7 @@ Status runCompile(ArrayRef<std::string> arguments) {
 
 int compileCommand(int argc, char **argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
-  return static_cast<int>(runCompile(arguments));
+  return static_cast<int>(runCompile(argv[0], arguments));
 }
 
 int optCommand(int argc, char **argv) {

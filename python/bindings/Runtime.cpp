@@ -89,6 +89,13 @@ public:
     return names;
   }
 
+  nb::list donors() const {
+    nb::list inputs;
+    for (const auto &output : std::span(entry().outputs, entry().output_count))
+      inputs.append(output.donor);
+    return inputs;
+  }
+
   size_t outputCount() const { return entry().output_count; }
 
   std::string signature() const {
@@ -345,6 +352,7 @@ NB_MODULE(_runtime, module) {
       .def_prop_ro("input_names", &Executable::inputNames)
       .def_prop_ro("output_names", &Executable::outputNames)
       .def_prop_ro("output_count", &Executable::outputCount)
+      .def_prop_ro("donors", &Executable::donors)
       .def_prop_ro("signature", &Executable::signature)
       .def("section", &Executable::section)
       .def("has_weight", &Executable::hasWeight)

@@ -59,6 +59,13 @@ def export_on_default_stream(array: Any) -> Any:
         return array.__dlpack__(max_version=(1, 0), **options)
 
 
+def as_torch(array: Any) -> Any:
+    """A tensor that shares the array's memory, where PyTorch can."""
+    if isinstance(array, np.ndarray):
+        array = np.require(array, requirements=["C", "W"]).view(HostArray)
+    return sys.modules["torch"].from_dlpack(array)
+
+
 def is_prng_key(value: object) -> bool:
     jax = sys.modules.get("jax")
     return bool(jax and isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key))

@@ -54,19 +54,18 @@ def compile(
     weights: Weights = None,
     *,
     custom_calls: Handlers | None = None,
+    dynamic_shapes: Any = None,
     **options: Any,
 ) -> Model | str | Path:
-    """Compiles a path, MLIR text, bytes, an `onnx.ModelProto`, or a JAX function, `Lowered` or `Exported`.
+    """Compiles a path, MLIR text, bytes, or a model or function from ONNX, JAX or PyTorch.
 
-    `example_inputs` are a function's arguments. `weights` is a safetensors file, or a mapping from an argument's
-    position or name to its arrays; those arguments leave the signature. `custom_calls` maps names to the functions
-    that run them. `options` are the flags of `ferrule-compile`, with underscores. With `stop_after` or `emit`, the
-    result is text. With `output`, which any `host_target` but the default needs, the model and its weights are
-    written there, and the result is that path.
+    `example_inputs` are a function's or a module's arguments, and `dynamic_shapes` is `torch.export`'s. `weights` is a
+    safetensors file, or a mapping from an argument's position or name to its arrays; those arguments leave the
+    signature. `custom_calls` maps names to the functions that run them. `options` are the flags of `ferrule-compile`,
+    with underscores. With `stop_after` or `emit`, the result is text. With `output`, which any `host_target` but the
+    default needs, the model and its weights are written there, and the result is that path.
     """
-    from ferrule import _compiler  # It loads LLVM, which a process that only runs models does without.
-
-    program = _read_source(source, example_inputs, str(target), read_weights(weights))
+    program = _read_source(source, example_inputs, str(target), read_weights(weights), dynamic_shapes)
     destination = options.pop("output", None)
     requests = [_request(key, array, destination is not None) for key, array in program.weights.items()]
     handlers = {**program.callbacks, **_handlers.check(custom_calls)}
@@ -77,16 +76,7 @@ def compile(
         # The command leaves an executable's weights in their own file, but arrays have none.
         stores = [] if re.search(r"host-target=(?!executor)", " ".join(flags)) else ["--store-weights=embedded"]
         flags = [*stores, *flags, f"--output={os.fsdecode(encode_path(destination))}"]
-    succeeded, output, explanation, diagnostics, own_weights = _compiler.compile(
-        memoryview(program.content), program.name, list(map(os.fsencode, flags)), requests
-    )
-    messages = _decode(diagnostics).strip()
-    if not succeeded:
-        raise Error(messages.removeprefix("error: "))
-    if messages:
-        warnings.warn(messages, stacklevel=2)
-    if explanation:
-        print(_decode(explanation).rstrip("\n"))
+    output, own_weights = _run_compiler(program, flags, requests)
     if destination is not None:
         return Path(destination)
     if any(re.match(r"--(opts=.*\b)?(stop-after|emit)=", flag) for flag in flags):
@@ -100,7 +90,28 @@ def compile(
         if executable.has_weight(key):
             executable.bind(key, data.view(_runtime.dtype_of(element)).reshape(shape))
     initialize(executable, program.weights, unused, may_defer=True)  # A model for another machine can still be saved.
-    return Model(executable, program.signature, unused, has_callbacks=bool(program.callbacks))
+    return Model(executable, program.signature, unused, bool(program.callbacks), program.state)
+
+
+def compile_code(text: bytes, name: str, weights: list[tuple[str, str, list[int]]], options: dict[str, Any]) -> bytes:
+    """An executable, for weights of these names, types and shapes that are bound later."""
+    return _run_compiler(Source(text, name, {}), list(_flags(options)), [(*weight, None) for weight in weights])[0]
+
+
+def _run_compiler(program: Source, flags: list[str], requests: list[Any]) -> tuple[bytes, list[Any]]:
+    from ferrule import _compiler  # It loads LLVM, which a process that only runs models does without.
+
+    succeeded, output, explanation, diagnostics, own_weights = _compiler.compile(
+        memoryview(program.content), program.name, list(map(os.fsencode, flags)), requests
+    )
+    messages = _decode(diagnostics).strip()
+    if not succeeded:
+        raise Error(messages.removeprefix("error: "))
+    if messages:
+        warnings.warn(messages, stacklevel=3)
+    if explanation:
+        print(_decode(explanation).rstrip("\n"))
+    return output, own_weights
 
 
 def _request(key: str, array: object, with_data: bool) -> tuple[str, str, list[int], memoryview | None]:
@@ -111,32 +122,55 @@ def _request(key: str, array: object, with_data: bool) -> tuple[str, str, list[i
     return key, element, shape, np.ascontiguousarray(on_host, dtype).reshape(-1).view(np.uint8).data
 
 
-def _read_source(source: Any, example_inputs: Any, target: str, weights: WeightMapping) -> Source:
+def _read_source(
+    source: Any, example_inputs: Any, target: str, weights: WeightMapping, dynamic_shapes: Any = None
+) -> Source:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(source, torch.nn.Module | torch.export.ExportedProgram):
+        return _read_torch(source, example_inputs, dynamic_shapes, weights)
+    if dynamic_shapes is not None:
+        raise Error(f"dynamic_shapes is for a PyTorch module; got {type(source).__name__}")
     if hasattr(source, "SerializeToString"):
         return Source(serialize_onnx(source), "<ModelProto>", name_weights(weights, None))
     if isinstance(source, bytes | bytearray | memoryview):
-        return Source(bytes(source), "<bytes>", name_weights(weights, None))
+        return _read_content(bytes(source), "<bytes>", weights)
     if isinstance(source, str) and re.search(r"[{\n]|^$", source) and not os.path.exists(source):
         return Source(source.encode(errors="backslashreplace"), "<text>", name_weights(weights, None))
     if isinstance(source, str | os.PathLike):
         name = _decode(os.fsencode(source))
         try:
             with open(source, "rb") as file:
-                return Source(_map(file), name, name_weights(weights, None))
+                content = _map(file)
         except (OSError, ValueError) as error:
             raise Error(f"cannot read '{name}': {getattr(error, 'strerror', error)}") from None
-    torch = sys.modules.get("torch")
-    is_function = callable(source) and not (torch and isinstance(source, torch.nn.Module))
-    if is_function or type(source).__module__.startswith("jax."):
+        return _read_content(content, name, weights)
+    if callable(source) or type(source).__module__.startswith("jax."):
         try:
             from ferrule import _jax
         except ModuleNotFoundError as error:
             raise Error(f"compiling a function needs JAX: {error}") from None
         return _jax.read(source, example_inputs, target.partition(":")[0], weights)
     raise Error(
-        "the source must be a path, MLIR text, bytes, an ONNX ModelProto, or a JAX function, Lowered or Exported; "
-        f"got {type(source).__name__}"
+        "the source must be a path, MLIR text, bytes, an ONNX ModelProto, a JAX function, Lowered or Exported, or a "
+        f"PyTorch Module or ExportedProgram; got {type(source).__name__}"
     )
+
+
+def _read_content(content: bytes | mmap.mmap, name: str, weights: WeightMapping) -> Source:
+    if content[:4] != b"PK\3\4" or content.rfind(b"/archive_format") < 0:  # as in a zip file from torch.export.save
+        return Source(content, name, name_weights(weights, None))
+    try:
+        return _read_torch(content, (), None, weights)
+    except Error as error:
+        raise Error(f"{name}: {error}") from error
+
+
+def _read_torch(source: Any, example_inputs: Any, dynamic_shapes: Any, weights: WeightMapping) -> Source:
+    try:
+        from ferrule.torch import _export
+    except ModuleNotFoundError as error:
+        raise Error(f"reading a .pt2 file needs PyTorch: {error}") from None
+    return _export.read(source, example_inputs, dynamic_shapes, weights, on_host=False)
 
 
 def _map(file: BinaryIO) -> bytes | mmap.mmap:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ferrule import _handlers, _runtime, _tree
+from ferrule import _handlers, _runtime, _state, _tree
 from ferrule._handlers import Handlers
 from ferrule._runtime import Error, Executable
 from ferrule._signature import SECTION, Signature, WeightMapping, dotted
@@ -28,6 +28,7 @@ class Model:
         source_signature: Signature | None,
         unused_weights: list[str],
         has_callbacks: bool = False,
+        buffers: Sequence[object] = (),
     ) -> None:
         self._has_callbacks = has_callbacks
         self._unused_weights = unused_weights
@@ -36,11 +37,14 @@ class Model:
         self._signature = source_signature or Signature.flat(executable.input_names, executable.output_count)
         self._takes_plain_arrays = self._signature.takes_plain_arrays
         self._gives_plain_arrays = self._signature.gives_plain_arrays
+        self._state = _state.State(self._signature.updates, buffers) if self._signature.updates else None
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Runs the model, and waits for its results."""
         if keywords or not self._takes_plain_arrays:
             arguments = self._signature.flatten(arguments, keywords)
+        if self._state:
+            return _tree.build(self._signature.result, self._state.call(self._executable, arguments))
         results = self._executable.call(arguments, self._gives_plain_arrays)
         return results if self._gives_plain_arrays else _tree.build(self._signature.result, results)
 
@@ -60,6 +64,8 @@ class Model:
         sections = {SECTION: self._source_signature.encode()} if self._source_signature else {}
         if self._unused_weights:
             sections[UNUSED_SECTION] = json.dumps(self._unused_weights).encode()
+        if self._state:
+            sections |= self._state.sections()
         self._executable.save(encode_path(path), sections)
 
     def __repr__(self) -> str:
@@ -81,7 +87,7 @@ def load(path: Path, weights: Weights = None, *, entrypoint: str = "", custom_ca
             raise Error(f"{os.fspath(weights)} holds none of the weights of {os.fspath(path)}")
     unused = json.loads(executable.section(UNUSED_SECTION) or b"[]")
     initialize(executable, name_weights(arrays, signature), unused, may_defer=False)
-    return Model(executable, signature, unused)
+    return Model(executable, signature, unused, buffers=_state.read_buffers(executable))
 
 
 def initialize(executable: Executable, weights: Mapping[str, object], unused: list[str], may_defer: bool) -> None:

@@ -32,6 +32,8 @@ class Signature:
     parameters: tuple[Parameter, ...]  # all of the source's, weights included
     result: Tree
     bound: frozenset[int] = frozenset()  # the leaves that are weights
+    # Each pair is a result, and the array of a call that takes its value. A model's buffers follow the caller's arrays.
+    updates: tuple[tuple[int, int], ...] = ()
 
     @staticmethod
     def flat(input_names: Sequence[str], output_count: int) -> Signature:
@@ -53,6 +55,8 @@ class Signature:
     @property
     def gives_plain_arrays(self) -> bool:
         result = self.result
+        if self.updates:
+            return False
         if isinstance(result, Leaf):
             return _is_plain(result)
         return result.kind == "tuple" and len(result.children) != 1 and all(map(_is_plain, result.children))
@@ -107,7 +111,7 @@ class Signature:
     def encode(self) -> bytes:
         parameters = [[p.name, _tree.encode(p.tree), p.keyword_only] for p in self.parameters]
         fields = {"parameters": parameters, "result": _tree.encode(self.result), "bound": sorted(self.bound)}
-        return json.dumps({"version": VERSION, **fields}).encode()
+        return json.dumps({"version": VERSION, **fields, "updates": self.updates}).encode()
 
     @staticmethod
     def decode(section: bytes) -> Signature:
@@ -116,7 +120,8 @@ class Signature:
             if stored["version"] != VERSION:
                 raise Error(f"the '{SECTION}' section has version {stored['version']}; this package reads {VERSION}")
             parameters = tuple(Parameter(name, _tree.decode(tree), only) for name, tree, only in stored["parameters"])
-            return Signature(parameters, _tree.decode(stored["result"]), frozenset(stored["bound"]))
+            updates = tuple((int(result), int(array)) for result, array in stored["updates"])
+            return Signature(parameters, _tree.decode(stored["result"]), frozenset(stored["bound"]), updates)
         except (ValueError, TypeError, KeyError, SyntaxError) as error:
             raise Error(f"the '{SECTION}' section is invalid: {error!r}") from None
 

@@ -16,3 +16,4 @@ class Source:
     weights: dict[str, object]  # by the name or position of a flat argument
     signature: Signature | None = None  # None if it has no structure beyond its flat arguments
     callbacks: Handlers = field(default_factory=dict)  # the calls back into this process, which no file can hold
+    state: list[object] = field(default_factory=list)  # the first values of the buffers that it changes

@@ -33,11 +33,15 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Node:
-    """A container. A child of None is a place whose content is ignored."""
+    """A container. A child of None is a place whose content is ignored.
 
-    kind: Literal["none", "tuple", "list", "dict", "namedtuple", "custom"]
+    A "custom" class is registered with JAX, and a "torch" one with PyTorch. An "object" is rebuilt from its attributes.
+    A "constant" is a value that was traced in.
+    """
+
+    kind: Literal["none", "tuple", "list", "dict", "namedtuple", "custom", "torch", "object", "constant"]
     children: tuple[Tree | None, ...]
-    data: Any = None  # a dict's keys, a named tuple's fields, or a custom node's auxiliary data
+    data: Any = None  # a dict's keys, a named tuple's fields, a constant, or a class's auxiliary data
     class_name: str = ""  # "module:qualified name"
     known_class: type | None = None  # not saved
 
@@ -73,7 +77,7 @@ def without(tree: Tree | None, bound: Container[int]) -> Tree | None:
     if not isinstance(tree, Node) or not any(held):
         return tree
     children = tuple(without(child, bound) for child in tree.children)
-    if tree.kind in ("namedtuple", "custom"):
+    if tree.kind in ("namedtuple", "custom", "torch"):
         return dataclasses.replace(tree, children=children)
     keys = tuple(key for key, child in zip(tree.data or (), children) if child)
     return Node(tree.kind, tuple(filter(None, children)), keys)
@@ -96,6 +100,12 @@ def _split(node: Node, value: Any) -> Sequence[object] | None:
     match node.kind:
         case "none":
             return () if value is None else None
+        case "constant":
+            return () if node.data is ... or (type(value) is type(node.data) and value == node.data) else None
+        case "torch":
+            from ferrule.torch import _pytree
+
+            return _pytree.split(node, value)
         case "dict":
             fits = isinstance(value, Mapping) and value.keys() == set(node.data)
             return [value[key] for key in node.data] if fits else None
@@ -113,6 +123,8 @@ def _split(node: Node, value: Any) -> Sequence[object] | None:
 def _describe_node(node: Node) -> str:
     if node.kind == "none":
         return "None"
+    if node.kind == "constant":
+        return f"{node.data!r}, as in the example"
     if node.kind == "dict":
         return f"a dict with the keys {list(node.data)}"
     static = (
@@ -134,6 +146,8 @@ def build(tree: Tree | None, arrays: Sequence[object]) -> Any:
     match tree.kind:
         case "none":
             return None
+        case "constant":
+            return tree.data
         case "list":
             return parts
         case "dict":
@@ -142,6 +156,12 @@ def build(tree: Tree | None, arrays: Sequence[object]) -> Any:
             return (tree.find_class() or _stand_in(tree.class_name, tree.data))(*parts)
         case "custom" if tree.data is not ... and tree.find_class():
             return _build_custom(tree, parts)
+        case "torch" | "object" if tree.data is not ... and tree.find_class():
+            from ferrule.torch import _pytree
+
+            return _pytree.build(tree, parts)
+        case "torch" if isinstance(tree.data, list) and len(tree.data) == len(parts):  # The data are keys.
+            return dict(zip(tree.data, parts))
     return tuple(parts)
 
 

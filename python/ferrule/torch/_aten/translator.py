@@ -85,7 +85,7 @@ def _is_arithmetic(node: Any) -> bool:
     return node.target is not operator.getitem
 
 
-def _describe(node: Any) -> str:
+def describe(node: Any) -> str:
     """The op, and the innermost line outside PyTorch that called it."""
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if not frame[0].startswith(os.path.dirname(torch.__file__) + os.sep)]
@@ -161,7 +161,7 @@ class _Translator(Graph):
                 if node.op == "output":
                     results = tree_leaves(map_arg(node.args, values.__getitem__))
                     return [self.as_tensor(x) if isinstance(x, SYMBOLIC) else x for x in results]
-                place = _describe(node)
+                place = describe(node)
                 self.call("locate", place)
                 try:
                     values[node] = self._run(module, node, values, given)

@@ -1,0 +1,88 @@
+#include "compiler/Import/Torch/ExportedProgram.h"
+
+#include "compiler/Support/LLVM.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Program.h"
+
+namespace ferrule::importer {
+namespace {
+
+namespace sys = llvm::sys;
+
+/// Its arguments are the folder that holds the package, and the one to work in.
+constexpr StringLiteral script = "import sys; sys.path[0] = sys.argv[1]; "
+                                 "from ferrule.torch._pt2 import convert; "
+                                 "convert(sys.argv[2])";
+
+/// Links are not followed: a virtual environment holds one to the command.
+std::optional<std::string> findPython(const char *command) {
+  if (const char *chosen = std::getenv("FERRULE_PYTHON"); chosen && *chosen) {
+    auto found = sys::findProgramByName(chosen);
+    return found ? *found : chosen;
+  }
+  if (auto invoked = sys::findProgramByName(command))
+    if (auto beside =
+            sys::findProgramByName("python", sys::path::parent_path(*invoked)))
+      return *beside;
+  for (StringRef name : {"python3", "python"})
+    if (auto found = sys::findProgramByName(name))
+      return *found;
+  return std::nullopt;
+}
+
+std::string packageFolder(const char *command) {
+  std::string self = sys::fs::getMainExecutable(command, nullptr);
+  return (sys::path::parent_path(sys::path::parent_path(self)) + "/python")
+      .str();
+}
+
+} // namespace
+
+bool isExportedProgram(std::string_view bytes) {
+  // A zip file lists its entries at its end.
+  StringRef archive(bytes);
+  return archive.starts_with("PK\3\4") &&
+         archive.take_back(16 << 20).contains("/archive_format");
+}
+
+format::Result<ConvertedProgram> convertExportedProgram(std::string_view bytes,
+                                                        const char *command) {
+  std::optional<std::string> python = findPython(command);
+  if (!python)
+    return format::Failure{"reading a .pt2 file needs Python with PyTorch; "
+                           "name one in FERRULE_PYTHON"};
+  llvm::SmallString<128> folder;
+  if (std::error_code error = sys::fs::createUniqueDirectory("ferrule", folder))
+    return format::Failure{"cannot make a temporary folder: " +
+                           error.message()};
+  llvm::scope_exit removeFolder(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
+  auto inFolder = [&](StringRef name) { return (folder + "/" + name).str(); };
+  if (format::Status written = format::writeFile(inFolder("model.pt2"), bytes);
+      !written)
+    return format::Failure{written.error()};
+
+  std::string log = inFolder("log"), problem;
+  int status = sys::ExecuteAndWait(
+      *python, {*python, "-c", script, packageFolder(command), folder},
+      std::nullopt, {StringRef(), StringRef(log), StringRef(log)}, 0, 0,
+      &problem);
+  if (status != 0) {
+    if (auto refusal = format::MappedFile::open(inFolder("error")))
+      return format::Failure{std::string(refusal->bytes())};
+    if (auto output = format::MappedFile::open(log); output && problem.empty())
+      problem = StringRef(output->bytes()).trim().take_back(2000);
+    return format::Failure{"reading a .pt2 file needs Python with PyTorch, "
+                           "which FERRULE_PYTHON may name; '" +
+                           *python + "' failed: " + problem};
+  }
+  auto text = format::MappedFile::open(inFolder("model.mlir"));
+  auto weights = format::MappedFile::open(inFolder("weights.safetensors"));
+  if (!text || !weights)
+    return format::Failure{"'" + *python + "' did not convert the .pt2 file"};
+  return ConvertedProgram{std::move(*text), std::move(*weights)};
+}
+
+} // namespace ferrule::importer

@@ -1,0 +1,8 @@
+"""The lowerings of whole layers. Importing this registers them.
+
+A backward op that is not here runs as PyTorch's decomposition of it, which fuses well.
+"""
+
+from ferrule.torch._layers import attention, dense, norms, pooling, recurrent
+
+__all__ = ["attention", "dense", "norms", "pooling", "recurrent"]

@@ -1,0 +1,113 @@
+"""The layers that are kept whole, and their gradients."""
+
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import ferrule
+
+from .pytorch import DEVICE, as_tensors, assert_close, compiled, fresh_start, randn  # noqa: F401
+
+attend = functional.scaled_dot_product_attention
+HEADS = (2, 4, 8, 16)
+
+
+def sees(x):
+    """The first query sees no key."""
+    positions = torch.arange(8, device=x.device)
+    return positions[:, None] > positions
+
+
+# Each is a function, and the shapes of its operands.
+LAYERS = {
+    "attention": (attend, (2, 4, 5, 16), HEADS, HEADS),
+    "causal attention": (lambda *qkv: attend(*qkv, is_causal=True, scale=0.3), HEADS, HEADS, HEADS),
+    "masked attention": (lambda q, k, v: attend(q, k, v, sees(q)), HEADS, HEADS, HEADS),
+    "biased attention": (attend, HEADS, HEADS, HEADS, (4, 8, 8)),
+    "grouped attention": (lambda *qkv: attend(*qkv, enable_gqa=True), HEADS, (2, 2, 8, 16), (2, 2, 8, 16)),
+    "layer norm": (lambda x, *affine: functional.layer_norm(x, (3, 5), *affine), (2, 3, 5), (3, 5), (3, 5)),
+    "rms norm": (lambda x, gain: functional.rms_norm(x, (9,), gain), (4, 9), (9,)),
+    "group norm": (lambda x, *affine: functional.group_norm(x, 2, *affine), (3, 4, 5), (4,), (4,)),
+    "batch norm": (lambda x, *affine: functional.batch_norm(x, None, None, *affine, True), (3, 4, 5), (4,), (4,)),
+    "softmax": (lambda x: functional.gelu(x.softmax(0) + x.log_softmax(-1), approximate="tanh"), (4, 7)),
+    "embedding": (lambda x: functional.embedding(torch.arange(9, device=x.device) % 4, x, padding_idx=1), (5, 3)),
+    "conv1d": (lambda *xwb: functional.conv1d(*xwb, 3, 1, groups=2), (2, 4, 12), (6, 2, 3), (6,)),
+    "conv2d": (lambda x, w: functional.conv2d(x, w, None, (2, 1), (0, 2), (1, 2)), (2, 3, 8, 7), (4, 3, 3, 2)),
+    "conv3d": (lambda x, w: functional.conv3d(x, w, padding=1), (2, 2, 3, 4, 5), (3, 2, 2, 3, 1)),
+    "transposed": (lambda *xwb: functional.conv_transpose2d(*xwb, 2, 1, 1, 2), (2, 4, 3, 5), (4, 3, 3, 3), (6,)),
+    "max pool": (lambda x: functional.max_pool2d(x.clamp(min=0.5), 3, 2, 1, ceil_mode=True), (2, 3, 8, 7)),
+    "dilated max pool": (lambda x: functional.max_pool3d(x, 2, 1, 0, 2, return_indices=True), (2, 4, 5, 6)),
+    "average pool": (lambda x: functional.avg_pool2d(x, 3, 2, 1, True, False), (2, 3, 8, 7)),
+    "padded average pool": (lambda x: functional.avg_pool1d(x, 4, 3, 2, True), (2, 3, 9)),
+    "adaptive average pool": (lambda x: functional.adaptive_avg_pool2d(x, (3, 9)), (2, 3, 8, 7)),
+    "adaptive max pool": (lambda x: functional.adaptive_max_pool2d(x, (3, 4), True), (2, 3, 8, 7)),
+}
+DYNAMIC = ["causal attention", "conv2d", "transposed", "max pool", "average pool", "group norm"]
+
+
+def with_gradients(function, operands):
+    results = function(*operands)
+    first = results[0] if isinstance(results, tuple) else results
+    weights = torch.arange(first.numel(), device=DEVICE).cos().view(first.shape).to(first.dtype)
+    return results, torch.autograd.grad(first, operands, weights)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layer(name):
+    function, *shapes = LAYERS[name]
+    operands = [randn(*shape, requires_grad=True) for shape in shapes]
+    assert_close(with_gradients(compiled(function), operands), with_gradients(function, operands))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DYNAMIC)
+def test_layer_of_dynamic_size(name):
+    function, *shapes = LAYERS[name]
+    operands = [randn(*shape, requires_grad=True) for shape in shapes]
+    for operand in operands[1:] if "attention" not in name else ():
+        torch._dynamo.mark_static(operand)
+    assert_close(with_gradients(compiled(function, dynamic=True), operands), with_gradients(function, operands))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in LAYERS if "attention" in name or "norm" in name])
+def test_layer_in_bf16(name):
+    function, *shapes = LAYERS[name]
+    operands = [randn(*shape, requires_grad=True, dtype=torch.bfloat16) for shape in shapes]
+    assert_close(with_gradients(compiled(function), operands), with_gradients(function, operands), tolerance=8e-2)
+
+
+def test_a_maximum_among_infinities_and_nans():
+    x = torch.tensor([[[-math.inf, -math.inf, 1, math.nan, 5, 2, 2]]])
+    pool = nn.MaxPool1d(3, 2, 1, return_indices=True)
+    assert_close(compiled(pool)(x), pool(x))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_embedding_bag(mode):
+    bags = nn.EmbeddingBag(9, 4, mode=mode, padding_idx=2).requires_grad_(False).to(DEVICE)
+    inputs = torch.tensor([1, 8, 2, 3, 3, 2], device=DEVICE), torch.tensor([0, 3, 3, 5], device=DEVICE)
+    assert_close(compiled(bags)(*inputs), bags(*inputs))
+
+
+RECURRENT = {
+    "lstm": lambda: nn.LSTM(5, 6, 2, bidirectional=True, batch_first=True),
+    "projected lstm": lambda: nn.LSTM(5, 6, proj_size=3, bias=False),
+    "gru": lambda: nn.GRU(5, 6, 2),
+    "rnn": lambda: nn.RNN(5, 6, nonlinearity="relu", bidirectional=True),
+}
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_a_recurrent_layer_is_a_loop(name):
+    layer, x = RECURRENT[name](), torch.randn(9, 7, 5)
+    model = ferrule.compile(layer, (x,), DEVICE, dynamic_shapes=[{int(layer.batch_first): torch.export.Dim("steps")}])
+    for each in x, x[:, :3] if layer.batch_first else x[:3]:
+        assert_close(as_tensors(model(each)), layer(each), check_device=False)
+    program = torch.export.export(layer, (x,))
+    assert_close(as_tensors(ferrule.compile(program, target=DEVICE)(x)), layer(x), check_device=False)
+    loops = ferrule.compile(program, stop_after="import").count("stablehlo.while")
+    assert loops == layer.num_layers * (1 + layer.bidirectional)
