@@ -1,0 +1,1 @@
+"""Unedited Hugging Face and timm models, under `torch.compile`."""
