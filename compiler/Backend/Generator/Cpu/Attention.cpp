@@ -5,6 +5,7 @@
 // and values are left operands, which need no packing, and the softmax needs no
 // reduction across lanes.
 
+#include "compiler/Backend/Generator/Cpu/FewQueries.h"
 #include "compiler/Backend/Generator/Cpu/RegisterTile.h"
 #include "compiler/Backend/Generator/Templates.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
@@ -20,7 +21,7 @@ constexpr Parameter parameters[] = {
 };
 
 constexpr int64_t usualBlockKeys = 96;
-constexpr int64_t mostBlockQueries = 64;
+constexpr int64_t leastBlockQueries = 64, mostBlockQueries = 256;
 constexpr int64_t largestHead = 512;
 constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
 
@@ -35,19 +36,24 @@ public:
     headSize = query[3].constantTerm();
     valueSize = value[3].constantTerm();
     headsPerKey = heads / value[2];
-    // With few queries, the heads that share their keys fill a vector together.
-    merged = query[1].bounds().max < mostBlockQueries && !op.getCausal()
+    width = registerLanes(k.target, f32);
+    // With few queries, the heads that share their keys read them together,
+    // unless that leaves threads idle.
+    bool keepsThreadsBusy =
+        query[1].bounds().max > width / 2 ||
+        (batch * value[2]).bounds().max >= plannedThreads(k.target);
+    merged = query[1].bounds().max < leastBlockQueries && !op.getCausal() &&
+                     keepsThreadsBusy
                  ? headsPerKey
                  : 1;
     queries = query[1] * merged;
 
-    width = registerLanes(k.target, f32);
     Choices choices(op, cpuAttention);
     tile = RegisterTile::of(k.target, f32,
                             /*narrow=*/queries.bounds().max <= width)
                .orScheduled(choices, k.target, f32);
-    int64_t most =
-        choices.pick("block_queries", mostBlockQueries, multiplesOf(8, 512));
+    int64_t most = choices.pick("block_queries", chooseBlockQueries(),
+                                multiplesOf(8, 512));
     blockQueries = static_cast<int64_t>(
         llvm::alignTo(std::min(queries.bounds().max, most), tile.columns));
     blockKeys =
@@ -65,23 +71,20 @@ public:
     Shape grid = {batch, heads / merged, ceilDiv(queries, blockQueries)};
     Expr cycles = product(grid) * blockQueries * keys * (headSize + valueSize) /
                   (2 * width);
+    int64_t few = width / 2;
     k.forEachTask(product(grid), cycles, [&](const Expr &number) {
       Index place = delinearize(number, grid);
       Expr first = place[2] * blockQueries;
       Task task{place[0], place[1], first,
                 k.minimum(queries - first, blockQueries)};
-      start(task);
-      Expr seen = op.getCausal() ? k.minimum(keys, first + task.count) : keys;
-      k.forEach(ceilDiv(seen, blockKeys), [&](const Expr &block) {
-        Expr firstKey = block * blockKeys,
-             count = k.minimum(seen - firstKey, blockKeys);
-        copyRows(task, op.getKey(), keyBlock, firstKey, count);
-        copyRows(task, op.getValue(), valueBlock, firstKey, count);
-        k.forEach(ceilDiv(task.count, tile.columns), [&](const Expr &panel) {
-          attend(task, panel, firstKey, count);
+      if (queries.bounds().min <= few)
+        k.when(k.less(queries, few + 1), [&] {
+          FewQueries(k, op, few)
+              .attend(task.batch, task.count,
+                      [&](const Expr &query) { return locate(task, query); });
         });
-      });
-      finish(task);
+      if (queries.bounds().max > few)
+        k.when(k.less(few, queries), [&] { attendInTiles(task); });
     });
   }
 
@@ -89,6 +92,33 @@ private:
   struct Task {
     Expr batch, head, first, count;
   };
+
+  /// Each task copies the keys, so tasks are as large as leaves several to each
+  /// thread.
+  int64_t chooseBlockQueries() const {
+    int64_t block = mostBlockQueries;
+    while (block > leastBlockQueries &&
+           (batch * (heads / merged) * ceilDiv(queries, block)).bounds().min <
+               4 * plannedThreads(k.target))
+      block /= 2;
+    return block;
+  }
+
+  void attendInTiles(const Task &task) {
+    start(task);
+    Expr seen =
+        op.getCausal() ? k.minimum(keys, task.first + task.count) : keys;
+    k.forEach(ceilDiv(seen, blockKeys), [&](const Expr &block) {
+      Expr firstKey = block * blockKeys,
+           count = k.minimum(seen - firstKey, blockKeys);
+      copyRows(task, op.getKey(), keyBlock, firstKey, count);
+      copyRows(task, op.getValue(), valueBlock, firstKey, count);
+      k.forEach(ceilDiv(task.count, tile.columns), [&](const Expr &panel) {
+        attend(task, panel, firstKey, count);
+      });
+    });
+    finish(task);
+  }
 
   /// The position and the head of one of the task's queries.
   std::pair<Expr, Expr> locate(const Task &task, const Expr &query) {
@@ -177,21 +207,16 @@ private:
   void applyBiasAndMask(const Task &task, const Expr &firstQuery,
                         const Expr &firstKey, const Expr &count) {
     k.forEach(count, [&](const Expr &key) {
-      k.forEachVector(
-          k.minimum(task.count - firstQuery, tile.columns), width,
-          [&](const Expr &query) {
-            auto [position, head] = locate(task, firstQuery + query);
-            Index index = {task.batch, head, position,
-                           k.within(firstKey + key, keys)};
-            Val score = k.load(scores, key * tile.columns + query) *
-                        op.getScale().convertToDouble();
-            if (op.getBias())
-              score = score + k.elements.at(op.getBias(), index, f32);
-            if (op.getMask())
-              score = select(k.elements.at(op.getMask(), index), score,
-                             op.getMaskedScore().convertToDouble());
-            k.store(scores, key * tile.columns + query, score);
-          });
+      k.forEachVector(k.minimum(task.count - firstQuery, tile.columns), width,
+                      [&](const Expr &query) {
+                        auto [position, head] =
+                            locate(task, firstQuery + query);
+                        Index index = {task.batch, head, position,
+                                       k.within(firstKey + key, keys)};
+                        Expr place = key * tile.columns + query;
+                        k.store(scores, place,
+                                scoreOf(k, op, k.load(scores, place), index));
+                      });
     });
   }
 

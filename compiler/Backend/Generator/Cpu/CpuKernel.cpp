@@ -7,6 +7,8 @@
 namespace ferrule::generator {
 namespace {
 
+constexpr int64_t cachedBytesPerThread = 4 << 20;
+
 /// The first task, the one after the last, and the scratch memory.
 SmallVector<Type> extraArguments(MLIRContext *context) {
   return {IntegerType::get(context, 64), IntegerType::get(context, 64),
@@ -81,12 +83,61 @@ void CpuKernel::forEachElement(ArrayRef<Expr> shape, const Expr &run,
           reshapeIndex({place[0], within(start + i, run)}, {runs, run}, shape));
     });
   });
+  if (!loops && count == elementCount(job.segment.getResult(0)) &&
+      streamsResult(run))
+    streamResult();
 }
 
 void CpuKernel::forEachLongTask(ArrayRef<Expr> shape, const Expr &cycles,
                                 function_ref<void(ArrayRef<Expr>)> body) {
   forEachTask(product(shape), cycles,
               [&](const Expr &task) { body(delinearize(task, shape)); });
+}
+
+bool CpuKernel::streamsResult(const Expr &run) const {
+  int64_t bytes = bytesOf(outputs.front().element);
+  return !target.isAArch64() && overwritableInputs(job.segment).empty() &&
+         (run * bytes).isMultipleOf(cacheLineBytes) &&
+         elementCount(job.segment.getResult(0)).bounds().min >=
+             plannedThreads(target) * cachedBytesPerThread / bytes;
+}
+
+void CpuKernel::streamResult() {
+  SmallVector<LLVM::StoreOp> stores;
+  for (Operation *address : outputs.front().pointer.value().getUsers())
+    for (Operation *user : address->getUsers()) {
+      auto store = dyn_cast<LLVM::StoreOp>(user);
+      // A kernel that reads its result wants it in the cache.
+      if (!store)
+        return;
+      if (isa<VectorType>(store.getValue().getType()))
+        stores.push_back(store);
+    }
+  // Such stores are not ordered with the one that says that the task is done.
+  LLVM::CallIntrinsicOp::create(
+      builder, builder.getStringAttr("llvm.x86.sse.sfence"), ValueRange());
+
+  OpBuilder::InsertionGuard guard(builder);
+  for (LLVM::StoreOp store : stores) {
+    auto type = cast<VectorType>(store.getValue().getType());
+    int64_t bytes = type.getNumElements() * bytesOf(type.getElementType());
+    if (bytes < 16 || !llvm::isPowerOf2_64(bytes))
+      continue;
+    builder.setInsertionPoint(store);
+    // The caller's buffer may have any alignment.
+    Val address = wrap(LLVM::PtrToIntOp::create(builder, builder.getI64Type(),
+                                                store.getAddr()));
+    auto storeAgain = [&](bool streams) {
+      LLVM::StoreOp::create(builder, store.getValue(), store.getAddr(),
+                            streams ? bytes : store.getAlignment().value_or(1),
+                            /*isVolatile=*/false, streams);
+      return Vals();
+    };
+    choose(
+        equal(address & static_cast<double>(bytes - 1), 0.0),
+        [&] { return storeAgain(true); }, [&] { return storeAgain(false); });
+    store.erase();
+  }
 }
 
 Buffer CpuKernel::scratch(Type element, int64_t count) {

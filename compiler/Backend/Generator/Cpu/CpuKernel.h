@@ -11,6 +11,12 @@ inline constexpr int64_t cacheLineBytes = 64;
 /// The elements of a register type in one vector register.
 int64_t registerLanes(const Target &target, Type element);
 
+/// The threads that tasks are cut for: a CPU with AVX-512 is usually a
+/// server's. Any other number only shares the same tasks differently.
+inline int64_t plannedThreads(const Target &target) {
+  return target.has("avx512f") ? 16 : 4;
+}
+
 class CpuKernel : public Kernel {
 public:
   CpuKernel(Job &job, StringRef name);
@@ -28,6 +34,13 @@ public:
 
   void forEachLongTask(ArrayRef<Expr> shape, const Expr &cycles,
                        function_ref<void(ArrayRef<Expr>)> body) override;
+
+  /// Whether the result, written in aligned runs of `run` elements, is too
+  /// large for the cache. It then goes straight to memory, which saves reading
+  /// each line before it is written.
+  bool streamsResult(const Expr &run) const;
+  /// Makes it so, once the function is whole.
+  void streamResult();
 
   /// New memory of the running thread, aligned to a cache line.
   Buffer scratch(Type element, int64_t count);

@@ -7,12 +7,6 @@
 
 namespace ferrule::generator {
 
-/// The threads that tasks are cut for: a CPU with AVX-512 is usually a
-/// server's. Any other number only shares the same tasks differently.
-inline int64_t plannedThreads(const Target &target) {
-  return target.has("avx512f") ? 16 : 4;
-}
-
 /// out[rows, columns] (+)= lhs[rows, depth] * rhs[depth, columns]. The left
 /// operand has any strides, as its elements are broadcast one by one; the right
 /// one is a dense panel.

@@ -50,6 +50,8 @@ public:
         k.storeResults(program.indexIn(program.result, row, column));
       });
     });
+    if (streams())
+      k.streamResult();
   }
 
 private:
@@ -58,6 +60,10 @@ private:
     SetVector<Value> recalled, kept;
     int64_t cost = 0;
   };
+
+  bool streams() const {
+    return program.resultHasColumns && k.streamsResult(program.columns);
+  }
 
   /// Finds what the pass that computes `root` shares with earlier ones.
   void addPass(Value root) {
@@ -101,7 +107,7 @@ private:
          llvm::zip_equal(k.job.segment.getInputs(), k.inputs))
       if (elementCount(tensor) == program.rows * program.columns)
         fetch(buffer, row + 1);
-    if (program.resultHasColumns)
+    if (program.resultHasColumns && !streams())
       fetch(k.outputs.front(), row);
   }
 

@@ -1,4 +1,4 @@
-"""Layers whose tensors outgrow a CPU's cache, and so run on a slice of the batch at a time."""
+"""Tensors that outgrow a CPU's cache: layers run on a slice of the batch at a time, and results bypass the cache."""
 
 import jax
 import jax.numpy as jnp
@@ -64,3 +64,11 @@ def test_answers(function, shapes, is_sliced):
     found = jax.tree.leaves(ferrule.compile(text, weights=weights)(operands[0]))
     for result, wanted in zip(found, jax.tree.leaves(function(*map(jnp.asarray, operands))), strict=True):
         np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("function", [jax.nn.softmax, lambda x: x[:, :1] * x[:1]], ids=["rows", "loop"])
+def test_streamed_results(function):
+    x = normal(4100, 1040)(np.random.default_rng(0), np.float32)
+    text = lower(function, x).as_text()
+    assert "nontemporal" in ferrule.compile(text, target="cpu:x86-64-v3", stop_after="kernel")
+    np.testing.assert_allclose(ferrule.compile(text, target="cpu:x86-64-v3")(x), function(x), rtol=1e-5)
