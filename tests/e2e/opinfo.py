@@ -1,6 +1,6 @@
 """Runs PyTorch's OpInfo database, and prints the share of samples that match eager mode.
 
-    python -m tests.e2e.opinfo [PATTERN...] [--samples=N] [--dtype=float32] [--target=cpu] [--dynamic] [--jobs=N]
+    python -m tests.e2e.opinfo [PATTERN...] [--samples=N] [--dtype=float32] [--target=cpu] [--dynamic] [--gradients]
 
 docs/pytorch-operators.md says what counts.
 """
@@ -49,6 +49,7 @@ class Settings:
     target: str = "cpu"
     samples: int | None = None
     dynamic: bool = False
+    gradients: bool = False
 
 
 @functools.cache
@@ -65,10 +66,12 @@ def names(dtype="float32"):
 class Sample:
     """One call of an op. Every tensor among its arguments is an input of the model."""
 
-    def __init__(self, op, number, source):
-        self.op, self.number, self.source = op, number, source
-        self.leaves, self.structure = tree_flatten((source.input, source.args, source.kwargs))
+    def __init__(self, op, number, arguments):
+        """`arguments` are the first, the others and the keywords."""
+        self.op, self.number = op, number
+        self.leaves, self.structure = tree_flatten(arguments)
         self.inputs = [x.detach() for x in self.leaves if isinstance(x, torch.Tensor)]
+        self.wanted = [x.requires_grad for x in self.leaves if isinstance(x, torch.Tensor)]
 
     def __call__(self, *tensors):
         rest = iter(tensors)
@@ -114,6 +117,18 @@ class Sample:
             return f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}" if isinstance(x, torch.Tensor) else x
 
         return f"sample {self.number} {tree_unflatten(map(brief, self.leaves), self.structure)}".replace("'", "")
+
+
+class Gradient(Sample):
+    """The gradients of a call, for each of its inputs that has one."""
+
+    def __call__(self, *tensors):
+        with torch.enable_grad():
+            inputs = [x.detach().requires_grad_(wanted) for x, wanted in zip(tensors, self.wanted)]
+            results = [x for x in tree_leaves(super().__call__(*inputs)) if getattr(x, "requires_grad", False)]
+            weights = [torch.arange(x.numel()).reshape(x.shape).remainder(5).sub(1).to(x.dtype) for x in results]
+            found = torch.autograd.grad(results, [x for x in inputs if x.requires_grad], weights, allow_unused=True)
+        return [x for x in found if x is not None]
 
 
 def copies(tensors):
@@ -180,7 +195,7 @@ def mismatch(sample, found, has_values):
     if not has_values:
         return next(differences(lambda results: [torch.zeros_like(x) for x in results]), None)
     problem = next(differences(list), None)
-    if problem and sample.op.name in ("svd", "linalg.svd", "linalg.eig", "linalg.eigh"):
+    if problem and type(sample) is Sample and sample.op.name in ("svd", "linalg.svd", "linalg.eig", "linalg.eigh"):
         return next(differences(lambda results: without_phases(sample, results)), None)
     return problem
 
@@ -215,13 +230,22 @@ def judge(samples, target):
 
 def run_op(name, settings):
     """The outcome of each of an op's samples, with a description if it is not a match."""
-    op, outcomes, traced = database()[name], [], []
+    op = database()[name]
+    if settings.gradients and not op.supports_autograd:
+        return []
+    torch.manual_seed(0)
+    with warnings.catch_warnings(action="ignore"):
+        sources = list(enumerate(op.sample_inputs_func(op, "cpu", getattr(torch, settings.dtype), settings.gradients)))
+    chosen = random.Random(name).sample(sources, min(settings.samples or len(sources), len(sources)))
+    kind = Gradient if settings.gradients else Sample
+    return run_samples([kind(op, number, (x.input, x.args, x.kwargs)) for number, x in chosen], settings)
+
+
+def run_samples(samples, settings):
+    outcomes, traced = [], []
     mode = FakeTensorMode(shape_env=ShapeEnv(duck_shape=False), allow_non_fake_inputs=True)
     with warnings.catch_warnings(action="ignore"):
-        torch.manual_seed(0)
-        sources = list(enumerate(op.sample_inputs_func(op, "cpu", getattr(torch, settings.dtype), False)))
-        for number, source in random.Random(name).sample(sources, min(settings.samples or len(sources), len(sources))):
-            sample = Sample(op, number, source)
+        for sample in samples:
             try:
                 sample.expected = tree_leaves(sample(*copies(sample.inputs)))
             except (AssertionError, RuntimeError, TypeError):
@@ -266,16 +290,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", default=["*"], help="names of ops, with the shell's wildcards")
     parser.add_argument("--samples", type=int, help="a seeded choice of this many for each op")
-    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--dtype", default="float32", help="one or more, with commas between them")
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--dynamic", action="store_true", help="makes every size above 1 symbolic")
+    parser.add_argument("--gradients", action="store_true", help="runs the backward ops too")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--failures", type=int, default=2, help="how many to describe for each op")
     options = parser.parse_args()
-    settings = Settings(options.dtype, options.target, options.samples, options.dynamic)
     torch.set_num_threads(1)
+    for dtype in options.dtype.split(","):
+        report(options, Settings(dtype, options.target, options.samples, options.dynamic, options.gradients))
 
-    chosen = [name for name in names(options.dtype) if any(fnmatch.fnmatchcase(name, p) for p in options.patterns)]
+
+def report(options, settings):
+    chosen = [name for name in names(settings.dtype) if any(fnmatch.fnmatchcase(name, p) for p in options.patterns)]
     totals = collections.Counter()
     for name, outcomes in run_ops(chosen, settings, options.jobs):
         totals.update(kind for kind, _ in outcomes)
@@ -283,8 +311,9 @@ def main():
             print(f"{name}: {len(failures)} of {len(outcomes)}", flush=True)
             for kind, description in failures[: options.failures]:
                 print(f"    {kind}: {description[:400]}", flush=True)
-    print(f"{len(chosen)} ops, {totals.total()} samples: {totals[MATCHES] / max(totals.total(), 1):.2%} match")
-    print(", ".join(f"{totals[kind]} {kind}" for kind in (MATCHES, UNTRACEABLE, REFUSED, WRONG)))
+    share = totals[MATCHES] / max(totals.total(), 1)
+    print(f"{settings.dtype}: {len(chosen)} ops, {totals.total()} samples, of which {share:.2%} match")
+    print(", ".join(f"{totals[kind]} {kind}" for kind in (UNTRACEABLE, REFUSED, WRONG)), flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from ferrule.torch._aten.graph import LARGEST_SIZE, Dim, Graph, Size, Tensor
 from ferrule.torch._aten.registry import Unsupported
@@ -222,6 +223,6 @@ def _fold(function: Callable[..., Any], operands: list[Any]) -> Value:
 
 def _range_of_axis(environment: Any, expression: Any) -> tuple[int, int]:
     """PyTorch traces as if a dynamic size were at least 2, and then lets an exported program take 1."""
-    known = environment.bound_sympy(expression)
-    least = int(max(known.lower, 0))
-    return 1 if least == 2 else least, int(min(known.upper, 2**62))
+    traced = {symbol: environment.bound_sympy(symbol) for symbol in expression.free_symbols}
+    known = bound_sympy(expression, {s: ValueRanges(1, r.upper) if r.lower == 2 else r for s, r in traced.items()})
+    return int(max(known.lower, 0)), int(min(known.upper, 2**62))

@@ -9,7 +9,7 @@ import torch
 
 from ferrule.torch._aten.graph import Combiner, Dim, Graph, Tensor
 from ferrule.torch._aten.ops.reductions import on_vectors
-from ferrule.torch._aten.ops.views import fitted
+from ferrule.torch._aten.ops.views import fitted, inverse
 from ferrule.torch._aten.registry import aten, lowering
 
 COMBINERS: dict[str | None, Combiner | None] = {
@@ -66,10 +66,6 @@ class _Selection:
         self.result_order = [*every[rank : rank + place], *every[:rank], *every[rank + place :]]
 
 
-def _inverse(order: list[int]) -> list[int]:
-    return [order.index(axis) for axis in range(len(order))]
-
-
 @lowering(aten.index.Tensor, aten._unsafe_index.Tensor)
 def _index(g: Graph, x: Tensor, indices: list[Tensor | None]) -> Tensor:
     chosen = _Selection(x, indices)
@@ -88,9 +84,9 @@ def _index_put(g: Graph, x: Tensor, indices: list[Tensor | None], values: Tensor
         return mask.where(x + values.reshape([]) if accumulate else values.reshape([]), x)
     chosen = _Selection(x, indices)
     values = fitted(values, len(chosen.shape)).broadcast_to([chosen.shape[axis] for axis in chosen.result_order])
-    values = values.transpose(_inverse(chosen.result_order))
+    values = values.transpose(inverse(chosen.result_order))
     result = x.transpose(chosen.order).put_at(chosen.indices, values, Tensor.__add__ if accumulate else None)
-    return result.transpose(_inverse(chosen.order))
+    return result.transpose(inverse(chosen.order))
 
 
 @lowering(aten.index_select)

@@ -34,10 +34,27 @@ def _digamma(x: Tensor) -> Tensor:
     return x.eq(0).where(copy_sign(x.filled(math.inf), -x), x.apply("chlo.digamma"))
 
 
+def _zeta(s: Tensor, q: Tensor) -> Tensor:
+    """CHLO's needs a positive `q`, so the terms before that are added here, for as long as an f32 has fractions."""
+    is_pole = (q <= 0) & q.eq(q.floor())
+
+    def is_pending(q: Tensor) -> Tensor:
+        return (q < 0) & (q > -(2**23))
+
+    def add_term(state: list[Tensor]) -> list[Tensor]:
+        q, total = state
+        return [is_pending(q).where(q + 1, q), is_pending(q).where(total + q**-s, total)]
+
+    start = [is_pole.where(1, q), q.filled(0)]
+    q, total = s.graph.while_loop(start, lambda state: is_pending(state[0]).any(range(s.rank)), add_term)
+    value = (q > 0).where(total + s.apply("chlo.zeta", q), math.nan)
+    return (s.eq(1) | (is_pole & (s > 1))).where(math.inf, value)
+
+
 @lowering(aten.polygamma)
 def _polygamma(g: Graph, n: int, x: Tensor) -> Tensor:
     x = x.to(torch.float64)
-    return _digamma(x) if n == 0 else x.filled(n + 1).apply("chlo.zeta", x) * ((-1) ** (n + 1) * math.gamma(n + 1))
+    return _digamma(x) if n == 0 else _zeta(x.filled(n + 1), x) * ((-1) ** (n + 1) * math.gamma(n + 1))
 
 
 def _erfcx(x: Tensor) -> Tensor:
@@ -93,7 +110,7 @@ def _scaled_k(order: int) -> Formula:
         step = (20 / x).sqrt().apply("chlo.asinh") * (2 / points)
         t = step.unsqueeze(-1) * k
         terms = (x.unsqueeze(-1) * -2 * (t / 2).apply("chlo.sinh") ** 2).exp() * (t * order).apply("chlo.cosh")
-        return x.eq(0).where(math.inf, (terms.sum(-1) - 0.5) * step)
+        return x.eq(0).where(math.inf, x.eq(math.inf).where(0, (terms.sum(-1) - 0.5) * step))
 
     return function
 
@@ -122,6 +139,7 @@ def _incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     """Below the peak a power series gives the lower part. Above it, Lentz's continued fraction gives the upper."""
     g, axes, uses_series = a.graph, range(a.rank), x < a + 1
     is_valid = (a > 0) & (x > 0) & ~is_infinite(a) & ~is_infinite(x)
+    is_large = a > 1e6
 
     def step(state: list[Tensor]) -> list[Tensor]:
         n, term, series, c, d, fraction, _ = state
@@ -129,13 +147,16 @@ def _incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
         term, numerator, denominator = term * x / (a + n), n * (a - n), x - a + 1 + 2 * n
         c, d = denominator + numerator / c, 1 / (denominator + numerator * d)
         goes_on = uses_series.where(term / series, (c * d - 1).abs()) > 1e-15
-        return [n, term, series + term, c, d, fraction * c * d, (goes_on & is_valid).any(axes) & (n < 1e5)]
+        return [n, term, series + term, c, d, fraction * c * d, (goes_on & is_valid & ~is_large).any(axes) & (n < 1e5)]
 
     first = 1 / (x - a + 1)
     start = [g.scalar(0, x.dtype), 1 / a, 1 / a, x.filled(math.inf), first, first, g.scalar(True, torch.bool)]
     _, _, series, _, _, fraction, _ = g.while_loop(start, lambda state: state[-1], step)
     part = (a * x.log() - x - a.apply("chlo.lgamma")).exp() * uses_series.where(series, fraction)
     value = (uses_series ^ upper).where(part, 1 - part)
+    # Both converge slowly for a large `a`, where by Wilson and Hilferty the cube root of `x` is as good as normal.
+    deviations = ((x / a) ** (1 / 3) - 1 + 1 / (9 * a)) * (a * 4.5).sqrt()
+    value = is_large.where((deviations if upper else -deviations).apply("chlo.erfc") / 2, value)
     is_none, is_all = x.eq(0) | a.eq(math.inf), a.eq(0) | x.eq(math.inf)
     limit = ((a >= 0) & (x >= 0) & (is_none ^ is_all)).where((is_all ^ upper).to(x.dtype), math.nan)
     return is_valid.where(value, limit)
@@ -145,7 +166,7 @@ register(formula, {"digamma": _digamma, "special_i1e": named("chlo.bessel_i1e")}
 register(
     in_f64,
     {
-        "special_zeta": named("chlo.zeta"),
+        "special_zeta": _zeta,
         "special_erfcx": _erfcx,
         "special_log_ndtr": _log_ndtr,
         "special_ndtri": _ndtri,

@@ -231,12 +231,12 @@ def _diagonal_scatter(g: Graph, x: Tensor, part: Tensor, offset: int, first: int
     before = max(-offset, 0)
     part = part.to(x.dtype).pad_axis(-1, 0, before, x.shape[first] - before - part.shape[-1])
     part = part.unsqueeze(-1).transpose(
-        _inverse([*(axis for axis in range(x.rank) if axis not in (first, second)), first, second])
+        inverse([*(axis for axis in range(x.rank) if axis not in (first, second)), first, second])
     )
     return (x.positions(second) - x.positions(first)).eq(offset).where(part, x)
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
+def inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
@@ -267,25 +267,27 @@ class _Storage:
 
     def __init__(self, x: Tensor) -> None:
         g = self.graph = x.graph
-        self.start = g.size_of(x.meta.storage_offset())
+        self.start = x.meta.storage_offset()
         order = _dense_order(x.shape, [g.size_of(stride) for stride in x.meta.stride()])
         if order is None:
             raise Unsupported("it reads the memory of a tensor whose elements overlap or have gaps")
         self.order, self.stored = order, x.transpose(order)
 
-    def locate(self, shape: Shape, strides: Shape, offset: Dim) -> Dim:
-        """Where a view starts among the elements, all of whose own must be there."""
-        start = offset - self.start
+    def locate(self, view: Tensor, shape: Shape, strides: Shape, offset: Dim | None) -> Dim:
+        """Where a new view starts among the elements: by default, where `view` does. It must lie within them."""
+        g = self.graph
+        start = g.size_of(view.meta.storage_offset() - self.start) if offset is None else offset - g.size_of(self.start)
         end = start + sum((size - 1) * stride for size, stride in zip(shape, strides))
         for room in (start, self.stored.count - 1 - end):
-            self.graph.require(room, "the view reaches memory outside the graph's tensors")
+            g.require(room, "the view reaches memory outside the graph's tensors")
         return start
 
-    def positions(self, shape: Shape, strides: Shape, offset: Dim) -> Tensor:
-        total = self.graph.full(shape, self.locate(shape, strides, offset), torch.int64)
-        for axis, stride in enumerate(strides):
-            total = total + self.graph.positions(shape, axis) * stride
-        return total
+
+def _strided_positions(g: Graph, start: Dim, shape: Shape, strides: Shape) -> Tensor:
+    total = g.full(shape, start, torch.int64)
+    for axis, stride in enumerate(strides):
+        total = total + g.positions(shape, axis) * stride
+    return total
 
 
 def _dense_order(shape: Shape, strides: Shape) -> list[int] | None:
@@ -304,24 +306,23 @@ def _dense_order(shape: Shape, strides: Shape) -> list[int] | None:
 @_view("as_strided")
 @lowering(prims.as_strided)
 def _as_strided(g: Graph, x: Tensor, shape: Shape, strides: Shape, offset: Dim | None) -> Tensor:
-    own_offset = g.size_of(x.meta.storage_offset())
-    offset = own_offset if offset is None else offset
-    if (tuple(shape), list(strides), offset) == (x.shape, [g.size_of(n) for n in x.meta.stride()], own_offset):
+    is_alike = tuple(shape) == x.shape and list(strides) == [g.size_of(n) for n in x.meta.stride()]
+    if is_alike and (offset is None or offset == g.size_of(x.meta.storage_offset())):
         return x
     storage = _Storage(x if x.base is None else x.base)
     flat, order = storage.stored.flatten(), _dense_order(shape, strides)
+    start = storage.locate(x, shape, strides, offset)
     if order is None:
-        return flat.take(storage.positions(shape, strides, offset), 0)
-    part = flat.slice(0, storage.locate(shape, strides, offset), product(shape))
-    return part.reshape([shape[axis] for axis in order]).transpose(_inverse(order))
+        return flat.take(_strided_positions(g, start, shape, strides), 0)
+    return flat.slice(0, start, product(shape)).reshape([shape[axis] for axis in order]).transpose(inverse(order))
 
 
 @lowering(aten.as_strided_scatter, prims.as_strided_scatter)
 def _as_strided_scatter(g: Graph, x: Tensor, part: Tensor, shape: Shape, strides: Shape, offset: Dim | None) -> Tensor:
     storage = _Storage(x)
-    positions = storage.positions(shape, strides, storage.start if offset is None else offset)
+    positions = _strided_positions(g, storage.locate(x, shape, strides, offset), shape, strides)
     flat = storage.stored.flatten().put_at([positions], part.to(x.dtype))
-    return flat.reshape(storage.stored.shape).transpose(_inverse(storage.order))
+    return flat.reshape(storage.stored.shape).transpose(inverse(storage.order))
 
 
 @lowering(aten.resize, aten.resize_as)
@@ -330,4 +331,4 @@ def _resize(g: Graph, x: Tensor, _: Any) -> Tensor:
     flat, shape = _Storage(x).stored.flatten(), g.shape
     order = _dense_order(shape, [g.size_of(stride) for stride in g.val.stride()]) or list(range(len(shape)))
     flat = flat.pad_axis(0, 0, 0, product(shape) - flat.count)
-    return flat.reshape([shape[axis] for axis in order]).transpose(_inverse(order))
+    return flat.reshape([shape[axis] for axis in order]).transpose(inverse(order))
