@@ -27,7 +27,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 import ferrule
-from ferrule.torch import _aten
+from ferrule.torch import _aten, _layers  # noqa: F401 (registers the layers)
 from ferrule.torch._aten.recording import record
 
 MATCHES, UNTRACEABLE, REFUSED, WRONG = "matches", "untraceable", "refused", "wrong"
