@@ -69,6 +69,13 @@ Status runCompile(const char *command, ArrayRef<std::string> arguments) {
     return write("-", helpText());
   if (version)
     return write("-", "ferrule " FERRULE_VERSION "\n");
+  if (options->printPipeline) {
+    CompileResult result = compile("", "", *options);
+    llvm::errs() << result.diagnostics;
+    return result.status == Status::Success
+               ? write(output.empty() ? "-" : output, result.output)
+               : result.status;
+  }
   if (inputs.size() != 1)
     return fail(Status::BadUsage,
                 "expected one model; got " + Twine(inputs.size()));

@@ -3,11 +3,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+namespace mlir {
+class Operation;
+} // namespace mlir
 
 namespace ferrule {
 
@@ -29,6 +34,11 @@ struct OwnWeights {
   std::shared_ptr<const void> owner;
 };
 
+/// Runs the Python function of the pipeline's stage with that number. Gives
+/// what went wrong, or nothing.
+using PythonCaller =
+    std::function<std::string(size_t stage, mlir::Operation *module)>;
+
 struct CompileRequest {
   /// The model's bytes, and what diagnostics call it.
   std::string_view source;
@@ -40,6 +50,8 @@ struct CompileRequest {
   /// Whether an executable that is returned leaves out the model's own weights,
   /// for the caller to bind from where they lie.
   bool borrowsWeights = false;
+  /// Without it, a Python stage gets a process of its own.
+  PythonCaller callPython;
 };
 
 struct CompileResult {

@@ -30,13 +30,17 @@ template <typename T, typename From> Error set(T &field, From value) {
   return Error::success();
 }
 
-SmallVector<StringRef> phaseNames() {
-  return llvm::map_to_vector(phases(), [](const Phase &p) { return p.name; });
-}
-
 Error setPhase(std::string &field, StringRef name) {
   field = name.str();
   return checkChoice("phase", name, phaseNames());
+}
+
+template <Insertion::Side Side> Error insert(Options &options, StringRef text) {
+  auto [phase, passes] = text.split('=');
+  options.insertions.push_back({Side, phase.str(), passes.str()});
+  if (!text.contains('='))
+    return refuse("expected PHASE=PASSES; got '" + text + "'");
+  return checkChoice("phase", phase, phaseNames());
 }
 
 Error resolveTarget(Options &options) {
@@ -170,8 +174,22 @@ const Flag flags[] = {
      }},
     {"--opts", "FLAGS", "More flags, without dashes: \"target=cpu no-fold\"",
      parseOpts},
-    {"--stop-after", "PHASE", "Write the MLIR that this phase leaves",
-     [](Options &o, StringRef name) { return setPhase(o.stopAfter, name); }},
+    {"--pipeline", "FILE", "The stages to run, in place of the phases",
+     [](Options &o, StringRef path) { return set(o.pipeline, path); }},
+    {"--before", "PHASE=PASSES", "Run a pass pipeline before a phase",
+     insert<Insertion::Side::Before>},
+    {"--after", "PHASE=PASSES", "The same, after it",
+     insert<Insertion::Side::After>},
+    {"--replace", "PHASE=PASSES", "The same, instead of it",
+     insert<Insertion::Side::Instead>},
+    {"--print-pipeline", "", "Print the stages, as --pipeline reads them",
+     [](Options &o, StringRef) { return set(o.printPipeline, true); }},
+    {"--stop-after", "PHASE",
+     "Write the MLIR that this phase leaves, or the last stage: last",
+     [](Options &o, StringRef name) {
+       return name == lastStageName ? set(o.stopAfter, name)
+                                    : setPhase(o.stopAfter, name);
+     }},
     {"--start-after", "PHASE", "Resume from the MLIR that this phase left",
      [](Options &o, StringRef name) { return setPhase(o.startAfter, name); }},
     {"--no-fold", "", "Compute no constants at compile time",

@@ -4,6 +4,7 @@
 
 #include "compiler/Codegen/LlvmOptions.h"
 #include "compiler/Driver/Compiler.h"
+#include "compiler/Driver/Stage.h"
 #include "compiler/Host/Targets/HostTargets.h"
 #include "compiler/Import/Onnx/InputOptions.h"
 #include "compiler/Support/Target.h"
@@ -24,6 +25,13 @@ struct Options {
   std::vector<std::string> backends = {"library", "generator"};
   /// The custom calls for which the user has handlers.
   std::vector<std::string> customCalls;
+  /// A pipeline's file or text; empty for the default.
+  std::string pipeline;
+  std::vector<Insertion> insertions;
+  /// What those two make, once the file has been read.
+  std::optional<Stages> stages;
+  PythonCaller callPython;
+  bool printPipeline = false;
   /// Names of phases, or empty.
   std::string startAfter, stopAfter;
   /// A form of an ONNX model to write instead of compiling it, or empty.

@@ -3,6 +3,7 @@
 #include "compiler/Backend/Generator/Generator.h"
 #include "compiler/Backend/Library/Library.h"
 #include "compiler/Calls/Calls.h"
+#include "compiler/Driver/PhaseInputs.h"
 #include "compiler/Expand/Passes.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Host/Passes.h"
@@ -32,10 +33,14 @@ LogicalResult explain(ModuleOp module, const Options &options,
   return success();
 }
 
+LogicalResult acceptsGraph(ModuleOp module, const Options &) {
+  return checkGraph(module);
+}
+
+} // namespace
+
 LogicalResult package(ModuleOp module, const Options &options,
                       CompileResult &result) {
-  if (!options.stopAfter.empty())
-    return success();
   FailureOr<OwnWeights> own = takeOwnWeights(module);
   if (failed(own))
     return failure();
@@ -57,8 +62,6 @@ LogicalResult package(ModuleOp module, const Options &options,
   return executable;
 }
 
-} // namespace
-
 ArrayRef<Phase> phases() {
   static const Phase all[] = {
       {"import",
@@ -73,7 +76,8 @@ ArrayRef<Phase> phases() {
          // The importer had to leave the shorthand ops of dynamic size.
          passes.addPass(importer::createExpandStablehloPass());
          buildGraphPipeline(passes, {options.fold});
-       }},
+       },
+       acceptsGraph},
       {"plan",
        [](OpPassManager &passes, const Options &options) {
          passes.addPass(makeModulePass<stablehlo::StablehloDialect>(
@@ -83,18 +87,31 @@ ArrayRef<Phase> phases() {
              }));
          buildPlanPipeline(passes, backendsOf(options));
        },
-       explain},
+       acceptsGraph, explain},
       {"kernel",
        [](OpPassManager &passes, const Options &options) {
          buildKernelPipeline(passes, backendsOf(options));
+       },
+       [](ModuleOp module, const Options &options) {
+         return checkPlan(module, backendsOf(options));
        }},
       {"host",
        [](OpPassManager &passes, const Options &options) {
          buildHostPipeline(passes, options.guardsBuffers);
        },
-       package},
+       [](ModuleOp module, const Options &) { return checkKernels(module); }},
   };
   return all;
+}
+
+SmallVector<StringRef> phaseNames() {
+  return llvm::map_to_vector(phases(), [](const Phase &p) { return p.name; });
+}
+
+const Phase *findPhase(StringRef name) {
+  const Phase *found =
+      llvm::find_if(phases(), [&](const Phase &p) { return p.name == name; });
+  return found == phases().end() ? nullptr : found;
 }
 
 } // namespace ferrule

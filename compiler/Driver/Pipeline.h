@@ -12,14 +12,26 @@ struct Phase {
   StringRef name;
   /// Adds the phase to a pass manager for modules.
   void (*build)(OpPassManager &, const Options &);
+  /// Checks a module that did not come straight from the phase before.
+  LogicalResult (*accepts)(ModuleOp, const Options &) = nullptr;
   /// Takes what the result needs from the module that the phase leaves.
   LogicalResult (*report)(ModuleOp, const Options &, CompileResult &) = nullptr;
 };
 
 /// In the order that they run.
 ArrayRef<Phase> phases();
+SmallVector<StringRef> phaseNames();
+/// Null if there is none of that name.
+const Phase *findPhase(StringRef name);
 
-/// Runs those that the options ask for, and gathers what they report.
+/// Writes the host target, from what the last stage left.
+LogicalResult package(ModuleOp module, const Options &options,
+                      CompileResult &result);
+
+/// Runs just these stages.
+LogicalResult runStages(const Stages &stages, ModuleOp module,
+                        const Options &options);
+/// Runs what the options ask for of their pipeline, and gathers the result.
 LogicalResult runPhases(ModuleOp module, const Options &options,
                         CompileResult &result);
 

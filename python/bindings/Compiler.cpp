@@ -1,11 +1,14 @@
 // The extension `ferrule._compiler`. python/ferrule/_compiler.pyi describes it.
 
 #include "compiler/Driver/Compiler.h"
+#include "compiler/Editor/Editor.h"
+#include "python/bindings/Editor.h"
 #include "python/bindings/OnnxMlir.h"
 #include "python/bindings/Script.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -44,11 +47,28 @@ nb::list lend(const ferrule::OwnWeights &own, const nb::object &source) {
   return weights;
 }
 
+/// Lends the module to Python for the length of one call.
+std::string callStage(nb::handle function, size_t stage,
+                      mlir::Operation *module) {
+  nb::gil_scoped_acquire locked;
+  auto editor = std::make_shared<ferrule::Editor>(module);
+  std::string problem;
+  try {
+    problem = nb::cast<std::string>(function(stage, editor));
+  } catch (const std::exception &error) {
+    problem = error.what();
+  }
+  editor->close();
+  return problem;
+}
+
 nb::tuple compile(const nb::object &source, const std::string &sourceName,
                   const std::vector<nb::bytes> &flags,
-                  const std::vector<Weight> &weights) {
+                  const std::vector<Weight> &weights, nb::handle runStage) {
   ferrule::CompileRequest request{dataOf(source).value_or(""), sourceName};
   request.borrowsWeights = true;
+  if (!runStage.is_none())
+    request.callPython = std::bind_front(callStage, runStage);
   for (const nb::bytes &flag : flags)
     request.flags.emplace_back(flag.c_str(), flag.size());
   for (const auto &[key, type, shape, data] : weights)
@@ -67,7 +87,9 @@ nb::tuple compile(const nb::object &source, const std::string &sourceName,
 } // namespace
 
 NB_MODULE(_compiler, module) {
-  module.def("compile", compile);
+  module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg() = nb::none());
+  ferrule::python::bindEditor(module);
   ferrule::python::bindOnnxMlir(module);
   ferrule::python::bindScript(module);
 }

@@ -4,6 +4,7 @@
 #include "python/bindings/Arguments.h"
 #include "python/bindings/Handlers.h"
 #include "python/bindings/Results.h"
+#include "runtime/api/Libraries.h"
 #include "runtime/format/Container.h"
 #include "runtime/format/File.h"
 #include "runtime/format/Safetensors.h"
@@ -366,6 +367,9 @@ NB_MODULE(_runtime, module) {
       .def("save", &Executable::save);
   module.def("add_library_folder", [](const nb::bytes &path) {
     check(ferrule_add_library_folder(pathOf(path).c_str()));
+  });
+  module.def("find_library", [](const char *name) {
+    return nb::bytes(ferrule_internal_find_library(name));
   });
   module.def("read_safetensors", readSafetensors);
   module.def("dtype_of", [](const std::string &type) {

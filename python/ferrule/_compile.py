@@ -65,6 +65,8 @@ def compile(
     with underscores. With `stop_after` or `emit`, the result is text. With `output`, which any `host_target` but the
     default needs, the model and its weights are written there, and the result is that path.
     """
+    stages = _take_pipeline(source, options)
+    source = stages.source if stages else source
     program = _read_source(source, example_inputs, str(target), read_weights(weights), dynamic_shapes)
     destination = options.pop("output", None)
     requests = [_request(key, array, destination is not None) for key, array in program.weights.items()]
@@ -76,10 +78,10 @@ def compile(
         # The command leaves an executable's weights in their own file, but arrays have none.
         stores = [] if re.search(r"host-target=(?!executor)", " ".join(flags)) else ["--store-weights=embedded"]
         flags = [*stores, *flags, f"--output={os.fsdecode(encode_path(destination))}"]
-    output, own_weights = _run_compiler(program, flags, requests)
+    output, own_weights = _run_compiler(program, flags, requests, stages)
     if destination is not None:
         return Path(destination)
-    if any(re.match(r"--(opts=.*\b)?(stop-after|emit)=", flag) for flag in flags):
+    if any(re.match(r"--(opts=.*\b)?((stop-after|emit)=|print-pipeline(?!=false))", flag) for flag in flags):
         return _decode(output)
 
     several = options.get("entrypoint")
@@ -95,18 +97,34 @@ def compile(
 
 def compile_code(text: bytes, name: str, weights: list[tuple[str, str, list[int]]], options: dict[str, Any]) -> bytes:
     """An executable, for weights of these names, types and shapes that are bound later."""
-    return _run_compiler(Source(text, name, {}), list(_flags(options)), [(*weight, None) for weight in weights])[0]
+    options = dict(options)
+    stages = _take_pipeline(text, options)
+    requests = [(*weight, None) for weight in weights]
+    return _run_compiler(Source(text, name, {}), list(_flags(options)), requests, stages)[0]
 
 
-def _run_compiler(program: Source, flags: list[str], requests: list[Any]) -> tuple[bytes, list[Any]]:
+def _take_pipeline(source: Any, options: dict[str, Any]) -> Any:
+    """Turns the option into its flag's text, and gives what runs its Python stages; None for the default."""
+    if options.get("pipeline") is None and not type(source).__module__.startswith("ferrule.ir."):
+        return None
+    from ferrule import pipeline
+
+    stages = pipeline._Run(source, options.get("pipeline"))
+    options["pipeline"] = stages.text
+    return stages
+
+
+def _run_compiler(
+    program: Source, flags: list[str], requests: list[Any], stages: Any = None
+) -> tuple[bytes, list[Any]]:
     from ferrule import _compiler  # It loads LLVM, which a process that only runs models does without.
 
     succeeded, output, explanation, diagnostics, own_weights = _compiler.compile(
-        memoryview(program.content), program.name, list(map(os.fsencode, flags)), requests
+        memoryview(program.content), program.name, list(map(os.fsencode, flags)), requests, stages
     )
     messages = _decode(diagnostics).strip()
     if not succeeded:
-        raise Error(messages.removeprefix("error: "))
+        raise Error(messages.removeprefix("error: ")) from stages.exception if stages else None
     if messages:
         warnings.warn(messages, stacklevel=3)
     if explanation:

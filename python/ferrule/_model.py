@@ -90,10 +90,15 @@ def load(path: Path, weights: Weights = None, *, entrypoint: str = "", custom_ca
     return Model(executable, signature, unused, buffers=_state.read_buffers(executable))
 
 
+def wheel_folders() -> list[str]:
+    """Where pip has installed NVIDIA's libraries, or LAPACK."""
+    wheels = "nvidia", "scipy_openblas32", "scipy.libs"
+    return [folder for folder in sys.path if any(os.path.isdir(os.path.join(folder, wheel)) for wheel in wheels)]
+
+
 def initialize(executable: Executable, weights: Mapping[str, object], unused: list[str], may_defer: bool) -> None:
-    for folder in sys.path:  # pip may have installed NVIDIA's libraries, or LAPACK.
-        if any(os.path.isdir(os.path.join(folder, wheel)) for wheel in ("nvidia", "scipy_openblas32", "scipy.libs")):
-            _runtime.add_library_folder(os.fsencode(folder))
+    for folder in wheel_folders():
+        _runtime.add_library_folder(os.fsencode(folder))
     for key, array in weights.items():
         if key not in unused:
             executable.bind(key, array)
