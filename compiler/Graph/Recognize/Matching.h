@@ -73,6 +73,7 @@ void addSoftmaxRules(Rules &rules);
 void addNormRules(Rules &rules);
 void addGeluRules(Rules &rules);
 void addNanGuardRules(Rules &rules);
+void addMaskRules(Rules &rules);
 void addAttentionRules(Rules &rules);
 
 } // namespace ferrule::graph

@@ -45,6 +45,7 @@ struct RecognizePass : impl::RecognizePassBase<RecognizePass> {
     addNormRules(formulas);
     addGeluRules(formulas);
     addNanGuardRules(formulas);
+    addMaskRules(formulas);
     formulas.add(narrowFusedOp);
     formulas.apply(getOperation());
 
