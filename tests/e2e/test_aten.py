@@ -203,6 +203,27 @@ def test_singular_matrix_fails_the_call(main_configuration):
         compiled(torch.ones(3, 3))
 
 
+@pytest.mark.parametrize(
+    "read", [lambda x, i: x[i], lambda x, i: x.index_add(0, i, x[:2]), lambda x, i: functional.embedding(i, x)]
+)
+def test_index_out_of_range_fails_the_call(read, main_configuration):
+    compiled = check(main_configuration, read, (numbers(4, 3), torch.tensor([0, 3])))
+    for index in (4, -5):
+        with pytest.raises(ferrule.Error, match=r"test_aten\.py:\d+: aten\..*an index is out of range"):
+            compiled(numbers(4, 3), torch.tensor([0, index]))
+
+
+def test_indefinite_matrices(main_configuration):
+    def function(a, b):
+        factors, pivots = torch.linalg.ldl_factor(a, hermitian=True)
+        return factors, pivots, torch.linalg.ldl_solve(factors, pivots, b, hermitian=True)
+
+    a = torch.view_as_complex(numbers(5, 7, 7, 2).double())
+    a = (a + a.mH) * (1 - 0.9 * torch.eye(7))
+    assert (function(a, a)[1] < 0).any(), "no pivot has two columns"
+    check(main_configuration, function, (a, a[..., :2].square()))
+
+
 def test_unsupported_op_is_named_with_its_line(main_configuration):
     with pytest.raises(_aten.Unsupported, match=r"test_aten\.py:\d+: aten\.special_airy_ai") as error:
         Compiled(torch.special.airy_ai, (numbers(3),), main_configuration)

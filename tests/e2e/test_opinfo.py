@@ -31,6 +31,20 @@ def test_opinfo_dynamic(name, main_configuration):
     check(name, opinfo.Settings(target=main_configuration.options["target"], samples=1, dynamic=True))
 
 
+WITH_BACKWARD_OPS = [
+    "cdist",
+    *(
+        f"nn.functional.{name}"
+        for name in ("embedding_bag", "grid_sample", "interpolate.bicubic", "pad.reflect", "pdist")
+    ),
+]
+
+
+@pytest.mark.parametrize("name", WITH_BACKWARD_OPS)
+def test_opinfo_gradients(name, main_configuration):
+    check(name, opinfo.Settings(target=main_configuration.options["target"], samples=3, gradients=True))
+
+
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [(name, dtype) for dtype in ("bool", "uint8", "int64", "bfloat16", "complex64") for name in some(10, dtype, "")],

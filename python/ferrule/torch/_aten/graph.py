@@ -505,6 +505,13 @@ class Graph:
         """A tensor as it is, or a number, which may be one of PyTorch's symbolic ones, as a scalar."""
         raise NotImplementedError
 
+    def check_indices(self, indices: Tensor, size: Dim, wraps: bool = False) -> Tensor:
+        """Gives them counted from the start, if negative ones count from the end.
+
+        On a CPU, one that is out of range fails the call. A GPU's host would have to wait to find out, so it does not.
+        """
+        raise NotImplementedError
+
     def is_used(self, result: int) -> bool:
         raise NotImplementedError
 

@@ -100,6 +100,10 @@ class _Translator(Graph):
         self.constants: dict[str, Any] = {}
         self._weights: dict[int, Tensor] = {}
         self._decomposing: list[Any] = []
+        self._place = ""
+        self._index_checks: list[
+            tuple[str, Tensor]
+        ] = []  # made as a graph ends, where they part no ops that could fuse
         self._node: Any = None  # None within a decomposition
 
     def size_of(self, size: Any) -> Dim:
@@ -114,6 +118,12 @@ class _Translator(Graph):
         return self.scalar(
             self.symbols.value(value) if isinstance(value, SYMBOLIC) else value, _NUMBER_TYPES[type(value)]
         )
+
+    def check_indices(self, indices: Tensor, size: Dim, wraps: bool = False) -> Tensor:
+        indices = (indices < 0).where(indices + size, indices) if wraps else indices
+        if self._first().device.type == "cpu":
+            self._index_checks.append((self._place, (indices >= 0) & (indices < size)))
+        return indices
 
     def is_used(self, result: int) -> bool:
         users = self._node.users if self._node else None
@@ -152,16 +162,19 @@ class _Translator(Graph):
     # A value is a `Tensor`, one of PyTorch's symbolic numbers, a constant, or a list of values.
 
     def inline(self, module: Any, arguments: Sequence[Any]) -> list[Any]:
-        outer = self.val, self._node, self.symbols.values
-        self.symbols.values = dict(self.symbols.values)
+        outer = self.val, self._node, self._place, self._index_checks, self.symbols.values
+        self._index_checks, self.symbols.values = [], dict(self.symbols.values)
         values: dict[Any, Any] = {}
         given = iter(arguments)
         try:
             for node in module.graph.nodes:
                 if node.op == "output":
+                    for place, holds in self._index_checks:
+                        self.call("locate", place)
+                        self.check(holds, "an index is out of range")
                     results = tree_leaves(map_arg(node.args, values.__getitem__))
                     return [self.as_tensor(x) if isinstance(x, SYMBOLIC) else x for x in results]
-                place = describe(node)
+                place = self._place = describe(node)
                 self.call("locate", place)
                 try:
                     values[node] = self._run(module, node, values, given)
@@ -170,7 +183,7 @@ class _Translator(Graph):
                     error.node = node
                     raise error from None
         finally:
-            self.val, self._node, self.symbols.values = outer
+            self.val, self._node, self._place, self._index_checks, self.symbols.values = outer
         return []
 
     def _run(self, module: Any, node: Any, values: dict[Any, Any], given: Any) -> Any:

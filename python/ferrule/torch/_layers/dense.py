@@ -27,37 +27,7 @@ def gelu(g: Graph, x: Tensor, *, approximate: str = "none") -> Any:
 
 @lowering(aten.embedding.default)
 def embedding(g: Graph, weight: Tensor, indices: Tensor, *_: Any) -> Tensor:
-    return weight.take(indices, 0)
-
-
-@lowering(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
-def embedding_bag(
-    g: Graph,
-    weight: Tensor,
-    indices: Tensor,
-    offsets: Tensor,
-    _scale_gradient: bool,
-    mode: int,
-    _sparse: bool,
-    factors: Tensor | None,
-    _has_last_offset: bool,
-    padding_index: int,
-) -> Any:
-    if any(g.is_used(index) for index in (1, 2, 3)):
-        raise Unsupported("only the bags are computed, and not what the backward op needs")
-    _, mean, maximum = range(3)
-    bags = indices.filled(0).put_at([offsets], offsets.filled(1).to(indices.dtype), Tensor.__add__).cumsum(0) - 1
-    bags = indices.ne(padding_index).where(bags, g.shape[0])  # What falls outside is dropped.
-    rows = weight.take(indices, 0).widened()
-    if factors is not None:
-        rows = rows * factors.to(rows.dtype).unsqueeze(1)
-    counts = g.full(g.shape[:1], 0, rows.dtype).put_at([bags], g.full(bags.shape, 1, rows.dtype), Tensor.__add__)
-    if mode == maximum:
-        totals = g.full(g.shape, -torch.inf, rows.dtype).put_at([bags], rows, Tensor.maximum)
-    else:
-        totals = g.full(g.shape, 0, rows.dtype).put_at([bags], rows, Tensor.__add__)
-    counts = counts.unsqueeze(1)
-    return (counts > 0).where(totals / counts if mode == mean else totals, 0), None, None, None
+    return weight.take(g.check_indices(indices, weight.shape[0]), 0)
 
 
 def _window(weight: Tensor, stride: Sequence[int], padding: Sequence[Any], dilation: Sequence[int]) -> Window:

@@ -21,10 +21,6 @@ COMBINERS: dict[str | None, Combiner | None] = {
 }
 
 
-def _wrapped(indices: Tensor, size: Dim) -> Tensor:
-    return (indices < 0).where(indices + size, indices)
-
-
 def positions_of_true(mask: Tensor) -> Tensor:
     """In the flattened mask. The host waits for their number."""
     g = mask.graph
@@ -55,7 +51,7 @@ class _Selection:
             elif _is_mask(index):
                 expanded += _coordinates(positions_of_true(index.to(torch.bool)), index.shape)
             else:
-                expanded.append(_wrapped(index, x.shape[len(expanded)]))
+                expanded.append(x.graph.check_indices(index, x.shape[len(expanded)], wraps=True))
         self.axes = [axis for axis, index in enumerate(expanded) if index is not None]
         self.indices = x.graph.broadcast(*(index.to(torch.int64) for index in expanded if index is not None))
         self.order = [*self.axes, *(axis for axis in range(x.rank) if axis not in self.axes)]
@@ -92,23 +88,23 @@ def _index_put(g: Graph, x: Tensor, indices: list[Tensor | None], values: Tensor
 @lowering(aten.index_select)
 @on_vectors
 def _index_select(g: Graph, x: Tensor, axis: int, indices: Tensor) -> Tensor:
-    return x.take(indices, axis)
+    return x.take(g.check_indices(indices, x.shape[axis]), axis)
 
 
 @lowering(aten.gather)
 @on_vectors
 def _gather(g: Graph, x: Tensor, axis: int, indices: Tensor, sparse_grad: bool) -> Tensor:
-    return x.take_along(indices, axis)
+    return x.take_along(g.check_indices(indices, x.shape[axis]), axis)
 
 
 @lowering(aten.take)
 def _take(g: Graph, x: Tensor, indices: Tensor) -> Tensor:
-    return x.flatten().take(_wrapped(indices, x.count), 0)
+    return x.flatten().take(g.check_indices(indices, x.count, wraps=True), 0)
 
 
 @lowering(aten.put)
 def _put(g: Graph, x: Tensor, indices: Tensor, values: Tensor, accumulate: bool) -> Tensor:
-    places = [_wrapped(indices.flatten(), x.count)]
+    places = [g.check_indices(indices.flatten(), x.count, wraps=True)]
     return x.flatten().put_at(places, values.flatten(), Tensor.__add__ if accumulate else None).reshape(x.shape)
 
 
@@ -143,6 +139,7 @@ def _scatter(
         for each, size in enumerate(indices.shape):
             source = source.slice(each, 0, size)
     updates = g.full(indices.shape, source, x.dtype)
+    g.check_indices(indices, x.shape[axis])
     return _reduce_into(x, lambda x, new, f: x.put_along(indices, new, axis, f), updates, reduce, include_self)
 
 
@@ -154,6 +151,8 @@ lowering(aten.scatter_add)(lambda g, x, axis, indices, source: _scatter(g, x, ax
 def _index_reduce(
     g: Graph, x: Tensor, axis: int, indices: Tensor, source: Any, reduce: str | None = None, include_self: bool = True
 ) -> Tensor:
+    g.check_indices(indices, x.shape[axis])
+
     def put(x: Tensor, updates: Tensor, combine: Combiner | None) -> Tensor:
         return x.move_axis(axis, 0).put_at([indices], updates.move_axis(axis, 0), combine).move_axis(0, axis)
 
@@ -166,8 +165,9 @@ def _index_add(g: Graph, x: Tensor, axis: int, indices: Tensor, source: Tensor, 
 
 
 @lowering(aten.index_fill)
+@on_vectors
 def _index_fill(g: Graph, x: Tensor, axis: int, indices: Tensor, value: Any) -> Any:
-    return _index_reduce(g, x, axis, _wrapped(indices, x.shape[axis] if x.rank else 1), value)
+    return _index_reduce(g, x, axis, (indices < 0).where(indices + x.shape[axis], indices), value)
 
 
 @lowering(aten.masked_scatter)

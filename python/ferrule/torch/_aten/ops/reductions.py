@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from ferrule.torch._aten.dtypes import widened
-from ferrule.torch._aten.graph import Graph, Tensor, product
-from ferrule.torch._aten.ops.elementwise import is_infinite, log_add_exp
+from ferrule.torch._aten.graph import Dim, Graph, Tensor, product
+from ferrule.torch._aten.ops.elementwise import is_infinite, log_add_exp, sign
 from ferrule.torch._aten.registry import aten, lowering, prims
 
 type Axes = int | list[int] | None
@@ -157,9 +157,30 @@ def _distances(g: Graph, a: Tensor, b: Tensor, order: float, mode: int | None = 
     return vector_norm(a.widened().unsqueeze(-2) - b.widened().unsqueeze(-3), order, [-1])
 
 
+@lowering(aten._cdist_backward)
+def _distances_backward(g: Graph, grad: Tensor, a: Tensor, b: Tensor, order: float, distances: Tensor) -> Tensor:
+    differences = a.widened().unsqueeze(-2) - b.widened().unsqueeze(-3)
+    shares = differences.abs() / distances.widened().unsqueeze(-1)
+    slopes = shares.eq(1).to(shares.dtype) if math.isinf(order) else shares ** (order - 1) * float(order != 0)
+    return (differences.eq(0).where(0, sign(differences) * slopes) * grad.widened().unsqueeze(-1)).sum(-2)
+
+
+def _pair_numbers(g: Graph, n: Dim) -> Tensor:
+    """[n, n]: the place of each pair in the list of those with row < column. Any other is -1."""
+    row, column = g.positions([n, n], 0), g.positions([n, n], 1)
+    return (column > row).where(row * (2 * n - 3 - row) / 2 + column - 1, -1)
+
+
 @lowering(aten._pdist_forward)
 def _pair_distances(g: Graph, x: Tensor, order: float) -> Tensor:
-    square, n = _distances(g, x, x, order), x.shape[0]
-    row, column = square.positions(0), square.positions(1)
-    places = (column > row).where(row * (2 * n - 3 - row) / 2 + column - 1, g.shape[0])
-    return g.full(g.shape, 0, square.dtype).put_at([places], square)
+    square = _distances(g, x, x, order)
+    return g.full(g.shape, 0, square.dtype).put_at([_pair_numbers(g, x.shape[0])], square)
+
+
+@lowering(aten._pdist_backward)
+def _pair_distances_backward(g: Graph, grad: Tensor, x: Tensor, order: float, distances: Tensor) -> Tensor:
+    if 0 in grad.shape:
+        return x.filled(0)
+    pairs = _pair_numbers(g, x.shape[0])
+    pairs = pairs.maximum(pairs.swap_axes())
+    return _distances_backward(g, grad.take(pairs, 0), x, x, order, distances.take(pairs, 0))

@@ -1,4 +1,4 @@
-"""Resizing and sampling of [batch, channel, space...], with positions rounded as PyTorch's kernels round them."""
+"""Resizing of [batch, channel, space...], with positions rounded as PyTorch's kernels round them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ferrule.torch._aten.dtypes import DType, widened
+from ferrule.torch._aten.dtypes import DType
 from ferrule.torch._aten.graph import Dim, Graph, Shape, Tensor
 from ferrule.torch._aten.registry import Unsupported, aten, lowering
 
@@ -19,7 +19,7 @@ from ferrule.torch._aten.registry import Unsupported, aten, lowering
 type Tap = tuple[Tensor, Tensor | None]
 
 
-def _cubic_filter(distance: Tensor, a: float) -> Tensor:
+def cubic_filter(distance: Tensor, a: float) -> Tensor:
     """Keys's kernel, for a distance from 0 to 2."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     return (distance < 1).where(near, ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a)
@@ -32,7 +32,7 @@ def _linear_taps(place: Tensor) -> list[Tap]:
 
 def _cubic_taps(place: Tensor) -> list[Tap]:
     below = place.floor()
-    return [(below + k, _cubic_filter((place - below - k).abs(), -0.75)) for k in (-1, 0, 1, 2)]
+    return [(below + k, cubic_filter((place - below - k).abs(), -0.75)) for k in (-1, 0, 1, 2)]
 
 
 class _Axis(NamedTuple):
@@ -73,7 +73,7 @@ class _Axis(NamedTuple):
         width, centres = self.step().maximum(1), self.places(0.5).unsqueeze(1)
         places = (centres - width * radius + 0.5).floor().maximum(0) + g.arange(2 * radius * widest + 1, self.dtype)
         distance = ((places - centres + 0.5) / width).abs()
-        weights = 1 - distance if radius == 1 else _cubic_filter(distance, -0.5)
+        weights = 1 - distance if radius == 1 else cubic_filter(distance, -0.5)
         weights = ((distance < radius) & (places < self.size)).where(weights, 0)
         total = weights.sum(1, keep=True)
         return [(places, total.eq(0).where(0, weights / total))]
@@ -151,38 +151,3 @@ for _name, _rank in itertools.product(_FILTERS, (1, 2, 3)):
         lowering(getattr(aten, _name.format(_rank)).default)(functools.partial(_resize, _name))
         lowering(getattr(aten, _name.format(_rank)).vec)(functools.partial(_resize_by_factors, _name))
         lowering(getattr(aten, _name.format(_rank) + "_backward"))(functools.partial(_resize_backward, _name))
-
-
-_LINEAR, _NEAREST, _CUBIC = range(3)
-_ZEROS, _BORDER, _REFLECTION = range(3)
-
-
-def _within(place: Tensor, size: Dim, padding: int, aligns_corners: bool) -> Tensor:
-    if padding == _REFLECTION:
-        edge = 0 if aligns_corners else -0.5
-        span = place.graph.scalar(size - int(aligns_corners), place.dtype)
-        phase = (place - edge).abs() % (2 * span)
-        place = span.eq(0).where(0, (phase < span).where(phase, 2 * span - phase) + edge)
-    return place if padding == _ZEROS else place.is_nan().where(0, place).clamp(0, size - 1)
-
-
-@lowering(aten.grid_sampler, aten.grid_sampler_2d, aten.grid_sampler_3d, aten._grid_sampler_2d_cpu_fallback)
-def _sample(g: Graph, x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: bool) -> Tensor:
-    x, grid, sizes = x.widened(), grid.to(widened(x.dtype)).unsqueeze(1), x.shape[2:]
-    taps_by_axis = []
-    for axis, size in enumerate(sizes):
-        unit = grid.select(-1, len(sizes) - 1 - axis) + 1
-        place = unit / 2 * (size - 1) if aligns_corners else (unit * size - 1) / 2
-        if mode == _CUBIC:
-            taps_by_axis.append([(_within(i, size, padding, aligns_corners), w) for i, w in _cubic_taps(place)])
-        else:
-            place = _within(place, size, padding, aligns_corners)
-            taps_by_axis.append(_linear_taps(place) if mode == _LINEAR else [(place.round(), None)])
-
-    terms = []
-    for taps in itertools.product(*taps_by_axis):
-        indices = [g.positions(g.shape, 0), g.positions(g.shape, 1), *(i.to(torch.int64) for i, _ in taps)]
-        inside = functools.reduce(operator.and_, ((i >= 0) & (i < size) for (i, _), size in zip(taps, sizes)))
-        weights = [w for _, w in taps if w is not None]
-        terms.append(functools.reduce(operator.mul, weights, inside.where(x.take_at(indices), 0)))
-    return functools.reduce(operator.add, terms)

@@ -7,13 +7,17 @@ from typing import Any
 
 import torch
 
-from ferrule.torch._aten.graph import Graph, Shape, Tensor, product
+from ferrule.torch._aten.graph import Dim, Graph, Shape, Tensor, product
 from ferrule.torch._aten.ops.indexing import COMBINERS
 from ferrule.torch._aten.ops.reductions import position_of_extremum
 from ferrule.torch._aten.ops.sorting import search
-from ferrule.torch._aten.registry import aten, lowering
+from ferrule.torch._aten.registry import Unsupported, aten, lowering
 
 _SUM, _MEAN, _MAX = range(3)
+
+
+def _bags_of(indices: Tensor, offsets: Tensor) -> Tensor:
+    return search(offsets.to(torch.int64), indices.positions(0), right=True) - 1
 
 
 @lowering(aten._embedding_bag, aten._embedding_bag_forward_only)
@@ -31,9 +35,9 @@ def _embedding_bag(
 ) -> list[Tensor]:
     """The bags, and for the gradient each index's bag, each bag's size, and the rows that hold the maxima."""
     count, indices = g.shape[0], indices.to(torch.int64)
-    bags = search(offsets.to(torch.int64), indices.positions(0), right=True) - 1
+    bags = _bags_of(indices, offsets)
     places = [indices.eq(padding).where(count, bags)]
-    rows = table.take(indices, 0).widened()
+    rows = table.take(g.check_indices(indices, table.shape[0]), 0).widened()
     rows = rows if weights is None else rows * weights.widened().unsqueeze(1)
     sizes = g.full([count], 0, torch.int64).put_at(places, indices.filled(1), Tensor.__add__)
     if mode == _MAX:
@@ -50,6 +54,33 @@ def _embedding_bag(
     # Their lengths depend on the mode and the device.
     lengths = [g.shape_of(fake)[0] for fake in g.val[1:]]
     return [result, *(x.pad_axis(0, 0, 0, n - x.shape[0]) for x, n in zip([bags, sizes, sources], lengths))]
+
+
+@lowering(aten._embedding_bag_backward)
+def _embedding_bag_backward(
+    g: Graph,
+    grad: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    _: Tensor,
+    sizes: Tensor,
+    sources: Tensor,
+    count: Dim,
+    scales_gradient: bool,
+    mode: int,
+    is_sparse: bool,
+    weights: Tensor | None,
+    padding: int,
+) -> Tensor:
+    if is_sparse or scales_gradient:
+        raise Unsupported("the gradient must be dense, and not scaled by frequency")
+    grad, indices = grad.widened(), indices.to(torch.int64)
+    total, sizes = g.full(g.shape, 0, grad.dtype), sizes.slice(0, 0, grad.shape[0]).unsqueeze(1)
+    if mode == _MAX:
+        return total.put_along(sizes.eq(0).where(count, sources), grad, 0, Tensor.__add__)
+    rows = (grad / sizes.maximum(1).to(grad.dtype) if mode == _MEAN else grad).take(_bags_of(indices, offsets), 0)
+    rows = rows if weights is None else rows * weights.widened().unsqueeze(1)
+    return total.put_at([indices.eq(padding).where(count, indices)], rows, Tensor.__add__)
 
 
 @lowering(aten.segment_reduce)

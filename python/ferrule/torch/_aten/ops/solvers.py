@@ -56,7 +56,7 @@ def _identity(like: Tensor) -> Tensor:
     return like.positions(-1).eq(like.positions(-2)).to(like.dtype)
 
 
-def _in_one_batch(*operands: tuple[Tensor, int]) -> list[Tensor]:
+def in_one_batch(*operands: tuple[Tensor, int]) -> list[Tensor]:
     """Each operand comes with the number of its axes that are not the batch's."""
     batch: Sequence[Dim] = ()
     for x, rank in operands:
@@ -74,7 +74,7 @@ def _check(g: Graph, status: Tensor, name: str = "", is_matrix: bool = True) -> 
     g.check(status.eq(0), f"{name}: the matrix is singular, or not positive definite".removeprefix(": "))
 
 
-def _checked(status: Tensor, checks: bool) -> Tensor:
+def checked(status: Tensor, checks: bool) -> Tensor:
     if checks:
         _check(status.graph, status)
     return status
@@ -82,7 +82,7 @@ def _checked(status: Tensor, checks: bool) -> Tensor:
 
 def _substitute(a: Tensor, b: Tensor, lower: bool, unit: bool = False) -> Tensor:
     """Solves `a @ x = b` for a triangle of `a`."""
-    a, b = _in_one_batch((a, 2), (b, 2))
+    a, b = in_one_batch((a, 2), (b, 2))
     flags = f"lower = {str(lower).lower()}, unit_diagonal = {str(unit).lower()}"
     attributes = f"{{left_side = true, {flags}, transpose_a = #stablehlo<transpose NO_TRANSPOSE>}}"
     return b if 0 in b.shape else a.graph.op("stablehlo.triangular_solve", [a, b], [(b.shape, b.dtype)], attributes)[0]
@@ -97,7 +97,7 @@ def _solve_triangular(g: Graph, a: Tensor, b: Tensor, upper: bool, left: bool, u
 
 @lowering(aten.triangular_solve)
 def _triangular_solve(g: Graph, b: Tensor, a: Tensor, upper: bool, transposed: bool, unit: bool) -> list[Tensor]:
-    a, b = _in_one_batch((a, 2), (b, 2))
+    a, b = in_one_batch((a, 2), (b, 2))
     return [_substitute(a.swap_axes() if transposed else a, b, upper == transposed, unit), a]
 
 
@@ -107,7 +107,7 @@ def _triangular_solve(g: Graph, b: Tensor, a: Tensor, upper: bool, transposed: b
 @lowering(aten.linalg_cholesky_ex)
 def _cholesky(g: Graph, a: Tensor, upper: bool, check_errors: bool) -> list[Tensor]:
     factor, status = _lapack("potrf", [a], [_matrix(a), _STATUS], uplo="U" if upper else "L")
-    return [triangle(factor, upper), _checked(status, check_errors)]
+    return [triangle(factor, upper), checked(status, check_errors)]
 
 
 lowering(aten.cholesky, aten.linalg_cholesky)(lambda g, a, upper: _cholesky(g, a, upper, check_errors=True)[0])
@@ -130,7 +130,7 @@ def _lu(g: Graph, a: Tensor, pivot: bool = True, check_errors: bool = False) -> 
     if not pivot:
         raise Unsupported("an LU factorisation always pivots")
     factors, pivots, status = _lapack("getrf", [a], [_matrix(a), ([_lesser_side(a)], torch.int32), _STATUS])
-    return [factors, pivots, _checked(status, check_errors)]
+    return [factors, pivots, checked(status, check_errors)]
 
 
 def _permutation(pivots: Tensor, rows: Dim) -> Tensor:
@@ -159,7 +159,7 @@ def _unpacked_lu(g: Graph, a: Tensor, pivot: bool) -> list[Tensor]:
 def _lu_solve(g: Graph, factors: Tensor, pivots: Tensor, b: Tensor, left: bool = True, adjoint: bool = False) -> Tensor:
     if not left:
         return _adjoint(_lu_solve(g, factors, pivots, _adjoint(b), adjoint=not adjoint))
-    factors, rows, b = _in_one_batch((factors, 2), (_permutation(pivots, factors.shape[-2]), 1), (b, 2))
+    factors, rows, b = in_one_batch((factors, 2), (_permutation(pivots, factors.shape[-2]), 1), (b, 2))
     rows = rows.unsqueeze(-1).broadcast_to(b.shape)
     if not adjoint:
         return _substitute(factors, _substitute(factors, b.take_along(rows, -2), lower=True, unit=True), lower=False)

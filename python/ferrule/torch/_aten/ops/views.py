@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -193,22 +193,31 @@ def _pad(g: Graph, x: Tensor, padding: Shape, value: Any) -> Tensor:
     return g.full(g.shape, value, x.dtype) if 0 in x.shape else x.pad(value, *_edges(x, padding))
 
 
-def _pad_with_own(source: Callable[[Tensor, Dim], Tensor]) -> Callable[..., Tensor]:
-    def lower(g: Graph, x: Tensor, padding: Shape) -> Tensor:
+def _register_padding(name: str, source: Callable[[Tensor, Dim], Tensor]) -> None:
+    """`source` says which element a position outside a size repeats."""
+
+    def sources(x: Tensor, padding: Shape) -> Iterator[tuple[int, Tensor]]:
         for axis, (size, low, high) in enumerate(zip(x.shape, *_edges(x, padding))):
             if low != 0 or high != 0:
-                x = x.take(source(g.arange(size + low + high) - low, size), axis)
+                yield axis, source(x.graph.arange(size + low + high) - low, size)
+
+    @lowering(*(getattr(aten, f"{name}_pad{rank}d") for rank in (1, 2, 3)))
+    def _forward(g: Graph, x: Tensor, padding: Shape) -> Tensor:
+        for axis, indices in sources(x, padding):
+            x = x.take(indices, axis)
         return x
 
-    return lower
+    @lowering(*(getattr(aten, f"{name}_pad{rank}d_backward") for rank in (1, 2, 3)))
+    def _backward(g: Graph, grad: Tensor, x: Tensor, padding: Shape) -> Tensor:
+        for axis, indices in sources(x, padding):
+            rows = grad.widened().move_axis(axis, 0)
+            zeros = g.full(rows.resized(0, x.shape[axis]), 0, rows.dtype)
+            grad = zeros.put_at([indices], rows, Tensor.__add__).move_axis(0, axis)
+        return grad
 
 
-lowering(aten.reflection_pad1d, aten.reflection_pad2d, aten.reflection_pad3d)(
-    _pad_with_own(lambda i, size: size - 1 - (size - 1 - i.abs()).abs())
-)
-lowering(aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d)(
-    _pad_with_own(lambda i, size: i.clamp(0, size - 1))
-)
+_register_padding("reflection", lambda i, size: size - 1 - (size - 1 - i.abs()).abs())
+_register_padding("replication", lambda i, size: i.clamp(0, size - 1))
 
 
 def diagonal(x: Tensor, offset: int = 0, first: int = -2, second: int = -1) -> Tensor:
