@@ -9,6 +9,7 @@
 #include "compiler/Plan/AtLoad.h"
 #include "compiler/Plan/Indexing.h"
 #include "compiler/Plan/Passes.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -180,6 +181,20 @@ private:
                       shapeOf(reduction->getResult(0)).size()))};
   }
 
+  /// Whether the op rounds an anchor's result. If that has to be stored, it is
+  /// stored narrow.
+  bool narrowsAnchor(Operation *op) const {
+    auto bytes = [](Value x) { return bytesOf(getElementTypeOrSelf(x)); };
+    if (!isa<stablehlo::ConvertOp>(op) ||
+        bytes(op->getResult(0)) >= bytes(op->getOperand(0)))
+      return false;
+    Operation *source = op->getOperand(0).getDefiningOp();
+    while (source && source->hasOneUse() &&
+           isa<stablehlo::ReshapeOp, stablehlo::TransposeOp>(source))
+      source = source->getOperand(0).getDefiningOp();
+    return source && source->hasOneUse() && roleOf(source) == Role::Anchor;
+  }
+
   bool canJoin(Operation *op, FusionRule rule, size_t group,
                const Access &access) const {
     if (access.limit == Reads::Memory)
@@ -205,7 +220,8 @@ private:
                       roleOf(operand.getDefiningOp()) == Role::Computation;
              });
     case Role::Computation:
-      return !access.repeated;
+      return !access.repeated &&
+             !((state.hasAnchor || !state.domain.empty()) && narrowsAnchor(op));
     case Role::RowReduction: {
       if (state.hasAnchor || !access.isInOrder())
         return false;

@@ -63,3 +63,18 @@ func.func @weights(%a: tensor<1x8x16xf32>) -> tensor<1x8x128xf32> {
   %1 = fused.matmul %a, %0 : (tensor<1x8x16xf32>, tensor<1x16x128xf32>) -> tensor<1x8x128xf32>
   return %1 : tensor<1x8x128xf32>
 }
+
+// -----
+
+// A product that must be stored is rounded first.
+// CHECK-LABEL: @rounded
+// CHECK: fused.matmul
+// CHECK-NEXT: stablehlo.convert
+// CHECK: plan.segment
+// CHECK: stablehlo.reduce
+func.func @rounded(%a: tensor<1x8x16xbf16>, %b: tensor<1x16x64xbf16>) -> tensor<1x8x64xbf16> {
+  %0 = fused.matmul %a, %b : (tensor<1x8x16xbf16>, tensor<1x16x64xbf16>) -> tensor<1x8x64xf32>
+  %1 = stablehlo.convert %0 : (tensor<1x8x64xf32>) -> tensor<1x8x64xbf16>
+  %2 = fused.softmax %1 : tensor<1x8x64xbf16>
+  return %2 : tensor<1x8x64xbf16>
+}
