@@ -54,7 +54,8 @@ class Settings:
 
 @functools.cache
 def database():
-    with warnings.catch_warnings(action="ignore"):
+    # The import forbids setting flags in `torch.backends`, which other tests do; this context undoes that.
+    with warnings.catch_warnings(action="ignore"), torch.backends.__allow_nonbracketed_mutation():
         from torch.testing._internal.common_methods_invocations import op_db
     return {op.full_name: op for op in op_db}
 

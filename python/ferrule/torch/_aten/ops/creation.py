@@ -8,6 +8,7 @@ import torch
 
 from ferrule.torch._aten.dtypes import is_inexact, widened
 from ferrule.torch._aten.graph import Dim, Graph, Size, Tensor
+from ferrule.torch._aten.ops.indexing import ranks_of_true
 from ferrule.torch._aten.registry import aten, lowering, prims
 
 
@@ -70,9 +71,8 @@ def _logspace(g: Graph, first: Any, last: Any, count: Dim, base: float) -> Tenso
 def _triangle_indices(upper: bool) -> Any:
     def lower(g: Graph, rows: Dim, columns: Dim, offset: int) -> Tensor:
         distance = (g.positions([rows, columns], 1) - g.positions([rows, columns], 0)).flatten()
-        inside, count = distance >= offset if upper else distance <= offset, g.shape[1]
-        places = inside.where(inside.to(torch.int64).cumsum(0) - 1, count)
-        flat = g.full([count], 0, torch.int64).put_at([places], distance.positions(0))
+        places = ranks_of_true(distance >= offset if upper else distance <= offset)
+        flat = g.full([g.shape[1]], 0, torch.int64).put_at([places], distance.positions(0))
         return g.stack([flat / columns, flat % columns], 0)
 
     return lower

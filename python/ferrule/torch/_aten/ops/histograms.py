@@ -16,6 +16,8 @@ from ferrule.torch._aten.registry import aten, lowering
 
 @lowering(aten.bincount)
 def _bincount(g: Graph, x: Tensor, weights: Tensor | None, least: Dim) -> Tensor:
+    if weights is not None:  # PyTorch's fake result is of integers, unlike its real one.
+        g.val = g.val.to(torch.float32 if weights.dtype == torch.float32 else torch.float64)
     x = x.to(torch.int64)
     g.check(x >= 0, "the values to count must not be negative")
     size = g.max(g.read_size(x.reduce(-1, 0, False, Tensor.maximum) + 1), least)

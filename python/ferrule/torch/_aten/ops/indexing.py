@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from ferrule.torch._aten.graph import Combiner, Dim, Graph, Tensor
-from ferrule.torch._aten.ops.reductions import on_vectors
+from ferrule.torch._aten.graph import Combiner, Dim, Graph, Shape, Tensor, product
+from ferrule.torch._aten.ops.reductions import on_vectors, vector_norm
 from ferrule.torch._aten.ops.views import fitted, inverse
 from ferrule.torch._aten.registry import aten, lowering
 
@@ -25,6 +25,11 @@ def positions_of_true(mask: Tensor) -> Tensor:
     """In the flattened mask. The host waits for their number."""
     g = mask.graph
     return g.full([0], 0, torch.int64) if 0 in mask.shape else g.tensor("positionsOfTrue", mask.flatten())
+
+
+def ranks_of_true(mask: Tensor) -> Tensor:
+    """For each true element of a vector, how many come before it. The others get -1, where a write is dropped."""
+    return mask.where(mask.to(torch.int64).cumsum(0) - 1, -1)
 
 
 def _coordinates(flat: Tensor, shape: tuple[Dim, ...]) -> list[Tensor]:
@@ -175,8 +180,21 @@ def _masked_scatter(g: Graph, x: Tensor, mask: Tensor, source: Tensor) -> Tensor
     x, mask = x.broadcast_to(g.shape), mask.broadcast_to(g.shape)
     if 0 in source.shape:
         return x
-    places = mask.flatten().to(torch.int64).cumsum(0) - 1
-    return mask.where(source.flatten().take(places, 0).reshape(x.shape), x)
+    return mask.where(source.flatten().take(ranks_of_true(mask.flatten()), 0).reshape(x.shape), x)
+
+
+@lowering(aten.masked_scatter_backward)
+def _masked_scatter_backward(g: Graph, grad: Tensor, mask: Tensor, shape: Shape) -> Tensor:
+    mask = mask.broadcast_to(grad.shape).flatten()
+    return g.full([product(shape)], 0, grad.dtype).put_at([ranks_of_true(mask)], grad.flatten()).reshape(shape)
+
+
+@lowering(aten.embedding_renorm)
+def _limit_rows(g: Graph, table: Tensor, indices: Tensor, most: float, order: float) -> Tensor:
+    rows = g.check_indices(indices, table.shape[0], wraps=True)
+    chosen = table.take(rows, 0).widened()
+    norms = vector_norm(chosen, order, [-1]).unsqueeze(-1)
+    return table.put_at([rows], (norms > most).where(chosen * (most / (norms + 1e-7)), chosen).to(table.dtype))
 
 
 @lowering(aten.masked_select)
@@ -198,8 +216,7 @@ def _nonzero(g: Graph, x: Tensor) -> Tensor:
 @lowering(aten.nonzero_static)
 def _nonzero_static(g: Graph, x: Tensor, size: Dim, fill_value: int) -> Tensor:
     mask = x.ne(0).flatten()
-    places = mask.where(mask.to(torch.int64).cumsum(0) - 1, size)
-    flat = g.full([size], -1, torch.int64).put_at([places], mask.positions(0))
+    flat = g.full([size], -1, torch.int64).put_at([ranks_of_true(mask)], mask.positions(0))
     return (flat < 0).unsqueeze(1).where(fill_value, _stack_coordinates(flat, x.shape))
 
 

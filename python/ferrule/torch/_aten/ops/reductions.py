@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -64,6 +65,12 @@ def _logical(reduce: Callable[[Tensor, list[int]], Tensor]) -> Callable[..., Ten
 lowering(aten.any, aten._is_any_true)(_logical(Tensor.any))
 lowering(aten.all, aten._is_all_true)(_logical(Tensor.all))
 lowering(aten.count_nonzero)(lambda g, x, axes: x.ne(0).to(torch.int64).sum(axes_of(x, axes)))
+
+
+@lowering(aten.hash_tensor)
+def _hash(g: Graph, x: Tensor, axes: Axes, keepdim: bool, mode: int) -> Tensor:
+    bits = x.to(torch.float64 if x.dtype.is_floating_point else torch.int64).bitcast(torch.uint64)
+    return bits.reduce(0, axes_of(x, axes), False, operator.xor)
 
 
 def position_of_extremum(x: Tensor, axis: int, greatest: bool, last: bool = False) -> Tensor:

@@ -118,3 +118,14 @@ def _fractional_max_pool(g: Graph, x: Tensor, window: list[int], counts: Shape, 
     values = x.reshape([planes, product(sizes)]).take_at([flat.positions(0), flat])
     best = position_of_extremum(values, 2, greatest=True)
     return [each.take_along(best, 2).reshape(g.shape) for each in (values, flat)]
+
+
+@lowering(aten.fractional_max_pool2d_backward, aten.fractional_max_pool3d_backward)
+def _fractional_max_pool_backward(
+    g: Graph, grad: Tensor, x: Tensor, window: list[int], _: Any, places: Tensor
+) -> Tensor:
+    def as_planes(y: Tensor) -> Tensor:
+        return y.reshape([product(y.shape[: -len(window)]), product(y.shape[-len(window) :])])
+
+    zeros = as_planes(x.widened().filled(0))
+    return zeros.put_along(as_planes(places), as_planes(grad.widened()), 1, Tensor.__add__).reshape(x.shape)
