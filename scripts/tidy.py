@@ -36,7 +36,8 @@ def output_of(*command: str | Path) -> str:
 
 @functools.cache
 def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    """A header that the last build read may be gone."""
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else "missing"
 
 
 def files_read_by_each_object() -> dict[str, list[Path]]:

@@ -4,7 +4,6 @@ import random
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,8 +11,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import ferrule
+from tests.e2e.commands import BIN
 
-BIN = Path(ferrule.__file__).parents[2] / "bin"
 WEIGHT = np.arange(600, dtype=np.float32).reshape(200, 3)
 ROWS = np.array([7, 199])
 NUMBERS = [code for code in TensorProto.DataType.values() if code not in (TensorProto.UNDEFINED, TensorProto.STRING)]

@@ -18,9 +18,8 @@ from PyOnnxMlirCompiler import OnnxMlirCompiler, OnnxMlirOption, OnnxMlirTarget
 from PyRuntime import ExecutionSession, OMExecutionSession
 from PyRuntimePlus import OMCompilerOption, OMCompilerOptions, OMSession
 
-import ferrule
+from tests.e2e.commands import BIN
 
-BIN = Path(ferrule.__file__).parents[2] / "bin"
 HEADERS = Path(__file__).parents[2] / "runtime/include"
 Option, Target = OnnxMlirOption, OnnxMlirTarget
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -15,8 +15,8 @@ from jaxlib.mlir.dialects import stablehlo
 from numpy.testing import assert_allclose
 
 import ferrule
+from tests.e2e.commands import BIN
 
-BIN = Path(ferrule.__file__).parents[2] / "bin"
 ARTIFACTS = sorted((Path(__file__).parents[3] / "shared/stablehlo/vhlo").glob("stablehlo_legalize*.bc"))
 X = np.linspace(-1, 1, 24, dtype=np.float32).reshape(4, 6)
 

@@ -10,9 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 
-import ferrule
+from tests.e2e.commands import BIN
 
-BIN = Path(ferrule.__file__).parents[2] / "bin"
 TEXT = """
 func.func @main(%x: tensor<2x3xT> loc("x"), %w: tensor<2x3xT> loc("w")) -> tensor<2x3xT> {
   %sum = stablehlo.add %x, %w : tensor<2x3xT>
