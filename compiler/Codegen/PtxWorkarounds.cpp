@@ -1,27 +1,43 @@
 #include "compiler/Codegen/PtxWorkarounds.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
 namespace ferrule {
+namespace {
 
-// CUDA 13.0 assembles `add.s16x2` with a constant operand as adding zero when
-// only half of the result is used. LLVM has no switch for the packed integer
-// instructions, so each becomes two plain ones here.
+/// An instruction that CUDA 13.0 assembles wrongly, and what takes its place.
+/// LLVM has no switch that avoids any of them.
+struct Workaround {
+  /// Only lines with `hint` in them are matched.
+  llvm::StringLiteral hint, pattern, replacement;
+};
+
+constexpr Workaround workarounds[] = {
+    // `add.s16x2` with a constant adds zero if only half of the result is used.
+    {"16x2", R"(([a-z]+\.[su]16)x2[[:blank:]]+([^,]+), ([^,]+), ([^,]+);$)",
+     R"({ .reg .b16 a<2>, b<2>; mov.b32 {a0, a1}, \3; mov.b32 {b0, b1}, \4; )"
+     R"(\1 a0, a0, b0; \1 a1, a1, b1; mov.b32 \2, {a0, a1}; })"},
+    // A 64-bit subtraction from the result is folded into the multiplication,
+    // and borrows where it subtracts zero.
+    {"mul.hi.u32", R"(mul\.hi\.u32[[:blank:]]+([^,]+), ([^;]+);$)",
+     R"({ .reg .b64 wide; .reg .b32 low; mul.wide.u32 wide, \2; )"
+     R"(mov.b64 {low, \1}, wide; })"},
+};
+
+} // namespace
+
 std::string applyPtxWorkarounds(StringRef ptx) {
-  llvm::Regex packed("^\t([a-z]+\\.[su]16)x2[ \t]+([^,]+), ([^,]+), ([^,]+);$");
   std::string result;
   for (StringRef line : llvm::split(ptx.rtrim('\n'), '\n')) {
-    SmallVector<StringRef> parts;
-    if (line.contains("16x2") && packed.match(line, &parts))
-      result += llvm::formatv(
-          "\t{{ .reg .b16 a<2>, b<2>; mov.b32 {{a0, a1}, {2}; mov.b32 {{b0, "
-          "b1}, {3}; "
-          "{0} a0, a0, b0; {0} a1, a1, b1; mov.b32 {1}, {{a0, a1}; }",
-          parts[1], parts[2], parts[3], parts[4]);
-    else
+    const auto *needed = llvm::find_if(workarounds, [&](const Workaround &one) {
+      return line.contains(one.hint);
+    });
+    if (needed == std::end(workarounds))
       result += line;
+    else
+      result += llvm::Regex(("^\t" + needed->pattern).str())
+                    .sub(("\t" + needed->replacement).str(), line);
     result += '\n';
   }
   return result;

@@ -83,3 +83,12 @@ def test_past_two_billion_elements(main_configuration, sandbox):
         text = lower(program, jax.ShapeDtypeStruct((LENGTH,), np.int8), np.array(list(MARKS))).as_text()
     results = sandbox.call(run_on_a_huge_tensor, text, main_configuration.options)
     assert [y.tolist() for y in results] == [[1, 33, 35, 41], 15, [2, 12], [1, 2, 3, 9], [2, 3, 0], [3, 0]]
+
+
+def test_subtracting_zero_from_a_quotient_borrows_nothing(main_configuration, sandbox):
+    """NVIDIA's assembler gets this wrong if a quotient is the high half of a product."""
+    x, y = np.arange(0, 640, 10, np.uint32), np.arange(64, dtype=np.int64) % 3
+    with jax.enable_x64():
+        text = lower(lambda x, y: (x % 2**16 * 7 // 9).astype(np.int64) - y, x, y).as_text()
+    (found,) = sandbox.call(compile_and_run, text, main_configuration.options, {}, [x, y])
+    np.testing.assert_array_equal(found, x * 7 // 9 - y)
