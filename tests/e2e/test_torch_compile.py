@@ -15,7 +15,7 @@ from torch import nn
 
 import ferrule
 from ferrule import _compile
-from ferrule.torch import _cache, _region
+from ferrule.torch import _backend, _cache, _region
 
 from .pytorch import DEVICE, assert_close, compiled, fresh_start, needs_gpu, randn  # noqa: F401
 
@@ -98,16 +98,18 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_results_have_eagers_strides(layout):
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_results_have_eagers_strides(layout, dynamic):
     def function(x):
         y = x.sin()
         return y, (x * 2).transpose(1, 3), x.cos()[:, 1:, ::2], x.sum(1, keepdim=True).expand(-1, 7, -1, -1)
 
     x = LAYOUTS[layout]()
-    assert_close(compiled(function)(x), function(x), check_stride=layout != "empty")
+    assert_close(compiled(function, dynamic=dynamic)(x), function(x), check_stride=layout != "empty")
 
 
-def test_results_alias_what_they_do_in_eager():
+@pytest.mark.parametrize("gradients", [False, True])
+def test_results_alias_what_they_do_in_eager(gradients):
     def function(x):
         y = x + 1
         return x, x[1], y, y.t(), y.split(2)[1], y.clone(), x.clone()
@@ -115,7 +117,7 @@ def test_results_alias_what_they_do_in_eager():
     def aliases(tensors):
         return [[a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr() for b in tensors] for a in tensors]
 
-    x, fast = randn(4, 3), compiled(function)
+    x, fast = randn(4, 3, requires_grad=gradients), compiled(function)
     found, expected = fast(x), function(x)
     assert_close(found, expected, check_stride=True)
     assert found[0] is x
@@ -156,6 +158,33 @@ def test_mutated_inputs(name):
     for _ in range(2):
         assert_close(fast(*ours), function(*theirs))
         assert_close(ours, theirs)
+
+
+def write_with_no_view(x):
+    y = (x + torch.tensor([1.0, 2.0, 3.0], device=x.device)).t()
+    before = y * 2
+    return before, y.relu_().mul_(before)[1:]
+
+
+def write_under_a_view(x):
+    view = (y := x + 1)[0]
+    y.neg_()
+    return view * 2
+
+
+def write_to_a_view(x):
+    (y := x + 1)[0].neg_()
+    return y
+
+
+@pytest.mark.parametrize("function", [write_with_no_view, write_under_a_view, write_to_a_view])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_mutated_intermediates(function, mode, monkeypatch):
+    slow_traces = count_calls(monkeypatch, _backend, "_through_autograd")
+    with mode():
+        x = randn(4, 3)
+        assert_close(compiled(function)(x), function(x), check_stride=True)
+    assert len(slow_traces) == (function is not write_with_no_view)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -86,11 +86,22 @@ def test_a_maximum_among_infinities_and_nans():
     assert_close(compiled(pool)(x), pool(x))
 
 
-@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
-def test_embedding_bag(mode):
-    bags = nn.EmbeddingBag(9, 4, mode=mode, padding_idx=2).requires_grad_(False).to(DEVICE)
-    inputs = torch.tensor([1, 8, 2, 3, 3, 2], device=DEVICE), torch.tensor([0, 3, 3, 5], device=DEVICE)
-    assert_close(compiled(bags)(*inputs), bags(*inputs))
+UNUSUAL_ATTENTION = {
+    "repeated mask": (lambda q, k, v: attend(q, k, v, sees(q)[:, :1].expand(2, 1, 8, 8)), HEADS, HEADS, HEADS),
+    "permuted bias": (lambda q, k, v, b: attend(q, k, v, attn_mask=b.permute(2, 0, 1)), HEADS, HEADS, HEADS, (8, 8, 4)),
+    "three axes": (lambda q, k, v: attend(q, key=k, value=v, is_causal=True), (3, 5, 6), (3, 7, 6), (3, 7, 4)),
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL_ATTENTION)
+@pytest.mark.parametrize("autocast", [False, True])
+def test_attention_that_pytorch_has_no_kernel_for_stays_whole(name, autocast, capsys):
+    function, *shapes = UNUSUAL_ATTENTION[name]
+    operands = [randn(*shape) for shape in shapes]
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=autocast):
+        found = compiled(function, options={"explain": True})(*operands)
+        assert_close(found, function(*operands), 3e-2 if autocast else 1e-4, check_stride=True)
+    assert "attention" in capsys.readouterr().out
 
 
 RECURRENT = {

@@ -1,4 +1,4 @@
-"""From a graph that Dynamo captured to a callable, by way of AOTAutograd."""
+"""From a graph that Dynamo captured to a callable."""
 
 from __future__ import annotations
 
@@ -8,13 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
 from ferrule._runtime import Error
-from ferrule.torch import _layers, _random  # noqa: F401 (the layers register themselves)
+from ferrule.torch import _direct, _random, _whole
 from ferrule.torch._aten import decompositions
 from ferrule.torch._partition import Partition
 from ferrule.torch._program import ProgramBuilder, RegionFailed
@@ -26,6 +23,17 @@ REFUSED_OPTIONS = ("emit", "entrypoint", "host_target", "output", "start_after",
 def compile_graph(graph: GraphModule, example_inputs: Sequence[Any], options: dict[str, Any]) -> Callable[..., Any]:
     if refused := [name for name in options if name.replace("-", "_") in REFUSED_OPTIONS]:
         raise Error(f"torch.compile cannot take the option '{refused[0]}'; ferrule.compile can")
+    _whole.keep_attention_whole(graph)
+    if traced := _direct.trace(graph, example_inputs):
+        return _compile_aten(*traced, options)
+    return _through_autograd(graph, example_inputs, options)
+
+
+def _through_autograd(graph: GraphModule, example_inputs: Sequence[Any], options: dict[str, Any]) -> Callable[..., Any]:
+    # These take a while to import.
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.aot_autograd import make_boxed_func
+    from torch._functorch.partitioners import min_cut_rematerialization_partition
 
     def compiler(find_parameters: Callable[[], set[int]]) -> Callable[..., Any]:
         return lambda aten_graph, _: make_boxed_func(_compile_aten(aten_graph, find_parameters(), options))

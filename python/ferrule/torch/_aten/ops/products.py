@@ -29,6 +29,8 @@ def _scaled_sum(g: Graph, x: Tensor, product: Tensor, beta: Any, alpha: Any) -> 
 
 @lowering(aten.addmm, aten.addmv, aten.baddbmm)
 def _add_product(g: Graph, x: Tensor, a: Tensor, b: Tensor, out_dtype: Any = None, *, beta: Any, alpha: Any) -> Tensor:
+    if x.rank == 1 and a.rank == b.rank == 2 and x.dtype == a.dtype == g.dtype and beta == alpha == 1:
+        return a @ b + x  # A bias joins the product before it is rounded, and then a residual can too.
     return _scaled_sum(g, x, g.tensor("matmul", a, b, widened(g.dtype)), beta, alpha)
 
 
