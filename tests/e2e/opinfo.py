@@ -271,8 +271,10 @@ def _run_op_in_worker(name, settings):
 def run_ops(chosen, settings, jobs):
     """Gives each op with its outcomes. One that ends its process is a single wrong sample."""
     pending = list(chosen)
+    # Loading the database starts CUDA's driver, which a forked process cannot use.
+    context = multiprocessing.get_context("spawn" if settings.target.startswith("cuda") else "fork")
     while pending:
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+        with ProcessPoolExecutor(jobs, context, torch.set_num_threads, (1,)) as pool:
             futures = [pool.submit(_run_op_in_worker, name, settings) for name in pending]
             lost = []
             for name, future in zip(pending, futures):
@@ -298,7 +300,6 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--failures", type=int, default=2, help="how many to describe for each op")
     options = parser.parse_args()
-    torch.set_num_threads(1)
     for dtype in options.dtype.split(","):
         report(options, Settings(dtype, options.target, options.samples, options.dynamic, options.gradients))
 

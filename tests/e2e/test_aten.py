@@ -83,6 +83,37 @@ def test_composite_ops_are_decomposed(main_configuration):
     check(main_configuration, function, (numbers(4, 3),), (numbers(2, 3),), dynamic=(ROWS,))
 
 
+# Export keeps these whole. OpInfo's samples arrive with them already taken apart.
+COMPOSITES = [
+    lambda x: (x[0] @ x.T, x[None] @ x[0], x.narrow(1, -2, 2), x.chunk(3), x.flatten(), x.unflatten(0, (2, -1))),
+    lambda x: (x[:1].expand_as(x), x[0].broadcast_to(2, 3), x.T.contiguous(), x.T.reshape(2, 6), torch.concat([x, x])),
+    lambda x: ((x > 0) & (x < 1), (x > 0) | True, (x > 0) ^ (x < 1), x.true_divide(3), torch.where(x > 0, 1, 2.5)),
+    lambda x: (
+        x.var(1, False),
+        x.std(0, True, True),
+        torch.var_mean(x, 1),
+        torch.ops.aten.norm(x, 3, [1]),
+        x.argsort(),
+    ),
+    lambda x: (torch.linalg.pinv(x, rtol=0.4), torch.linalg.matrix_rank(x, atol=1.5), torch.linalg.cholesky(x.T @ x)),
+    lambda x: (torch.linalg.eigvals(x[1:]).real.sort()[0], torch.linalg.svdvals(x), torch.linalg.solve(x[1:], x[0])),
+    lambda x: (
+        functional.dropout(x, 0.5, False),
+        torch.fft.irfft2(torch.fft.rfft2(x)),
+        x.nanmean(0),
+        x.conj_physical(),
+    ),
+    lambda x: functional.grid_sample(x[None, None], x.view(1, 2, 3, 2), align_corners=False),
+    lambda x: functional.interpolate(x[None, None], (3, 5), mode="bicubic", antialias=True),
+    lambda x: functional.interpolate(x[None], scale_factor=1.7, mode="nearest-exact"),
+    lambda x: (functional.cross_entropy(x, x.argmin(1)), x.repeat_interleave(2, 0), x.to(torch.int8), x.max(x.flip(0))),
+]
+
+
+def test_composite_ops_that_are_kept(main_configuration):
+    check(main_configuration, lambda x: [function(x) for function in COMPOSITES], (numbers(4, 3),))
+
+
 def test_sizes_from_data(main_configuration):
     def function(x):
         return x[x > 0] * 2, x[x > 0].sum(), x.relu().nonzero(), *x.round().unique(return_counts=True)

@@ -101,9 +101,8 @@ class _Translator(Graph):
         self._weights: dict[int, Tensor] = {}
         self._decomposing: list[Any] = []
         self._place = ""
-        self._index_checks: list[
-            tuple[str, Tensor]
-        ] = []  # made as a graph ends, where they part no ops that could fuse
+        # These are made as a graph ends, where they part no ops that could fuse.
+        self._index_checks: list[tuple[str, Tensor]] = []
         self._node: Any = None  # None within a decomposition
 
     def size_of(self, size: Any) -> Dim:
@@ -253,7 +252,10 @@ class _Translator(Graph):
                 keywords[name] = value
             else:
                 positional.append(value)
-        return LOWERINGS[op](self, *positional, **keywords)
+        try:
+            return LOWERINGS[op](self, *positional, **keywords)
+        except (AttributeError, TypeError) as error:  # such as a number from data, where a constant is needed
+            raise Unsupported(f"not supported with these arguments ({error})") from None
 
     def _as_operand(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -270,8 +272,8 @@ class _Translator(Graph):
     def _decompose(self, op: Any, args: Any, kwargs: Any, results: list[Any]) -> Any:
         decomposition = decomposition_of(op)
         if decomposition is None or self._decomposing.count(op) > 2:
-            culprit = op if decomposition is None else next(o for o in self._decomposing if o.namespace == "aten")
-            raise Unsupported(f"it needs {culprit}, which is not supported" if self._decomposing else "not supported")
+            is_indirect = self._decomposing and op not in self._decomposing
+            raise Unsupported(f"it needs {op}, which is not supported" if is_indirect else "not supported")
         fakes = [*results, *(x.meta for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor))]
         mode = next((x.fake_mode for x in fakes if isinstance(x, FakeTensor)), None) or FakeTensorMode()
         guards = mode.shape_env.guards if mode.shape_env else []
