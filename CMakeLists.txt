@@ -19,6 +19,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 add_subdirectory(runtime)
 if(FERRULE_BUILD_COMPILER)
   add_subdirectory(compiler)
+  include(cmake/BuiltInPlugins.cmake)
 endif()
 if(FERRULE_BUILD_PYTHON)
   add_subdirectory(python)

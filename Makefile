@@ -4,7 +4,7 @@ BIN := .venv/bin
 XZ_LEVEL ?= 6
 UNIT_TESTS := ferrule-unit-tests ferrule-compiler-tests
 PYTEST := $(BIN)/python -m pytest -n auto
-CXX_SOURCES = $(shell find benchmarks compiler examples runtime python scripts tools tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.c')
+CXX_SOURCES = $(shell find benchmarks compiler examples plugins runtime python scripts tools tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build demo test test-full test-sanitizers lint format bundle benchmark-cpu benchmark-gpu lock clean
 .PHONY: product test-programs runtime runtime-aarch64 benchmark-overhead

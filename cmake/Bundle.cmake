@@ -20,14 +20,22 @@ foreach(target ${unused_targets})
 endforeach()
 file(CONFIGURE OUTPUT bundle-stubs.c CONTENT "${stubs}")
 
-# jaxlib and Triton bring LLVMs of their own into the same process, so none of this one is exported.
-file(CONFIGURE OUTPUT bundle-exports.map CONTENT [[{ global: extern "C++" { ferrule::*; }; local: *; };]])
+# Plugins need Ferrule, MLIR and LLVM's support library. jaxlib and Triton bring their own into the same
+# process: Python keeps each extension's names to itself, and -Bsymbolic keeps this library to its own.
+file(CONFIGURE OUTPUT bundle-exports.map CONTENT
+     [[{ global: _ZN7ferrule*; _ZN4mlir*; _ZN4llvm*; _ZNK7ferrule*; _ZNK4mlir*; _ZNK4llvm*;
+                 _ZT[IV]N7ferrule*; _ZT[IV]N4mlir*; _ZT[IV]N4llvm*; local: *; };]])
+file(GLOB private RELATIVE ${LLVM_LIBRARY_DIR} ${LLVM_LIBRARY_DIR}/libLLVM*.a ${LLVM_LIBRARY_DIR}/liblld*.a)
+list(REMOVE_ITEM private libLLVMSupport.a)
+list(JOIN private ":" private)
 
 get_target_property(libraries FerruleCompiler LINK_LIBRARIES)
 list(FILTER libraries INCLUDE REGEX "^Ferrule")
+get_property(plugins GLOBAL PROPERTY FERRULE_BUILT_IN_PLUGINS)
 add_library(BundledCompiler SHARED EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/bundle-stubs.c)
-target_link_libraries(BundledCompiler PRIVATE ${libraries} ${archives})
-target_link_options(BundledCompiler PRIVATE -s LINKER:--no-undefined,--gc-sections,--icf=all
+target_link_libraries(BundledCompiler PRIVATE ${libraries} ${plugins} ${archives})
+target_link_options(BundledCompiler PRIVATE -s LINKER:--no-undefined,--gc-sections,--icf=all,-Bsymbolic
+                    LINKER:--exclude-libs=${private}
                     LINKER:--version-script=${PROJECT_BINARY_DIR}/bundle-exports.map)
 set_target_properties(BundledCompiler PROPERTIES OUTPUT_NAME FerruleCompiler LIBRARY_OUTPUT_DIRECTORY ${bundle}/lib)
 

@@ -26,6 +26,10 @@ if(FERRULE_BUILD_COMPILER)
   install(DIRECTORY compiler/Dialect compiler/Support ${PROJECT_BINARY_DIR}/compiler/Dialect
           DESTINATION include/ferrule/dialects/compiler COMPONENT Compiler
           FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN Precompiled.h EXCLUDE)
+  # What a plugin's backend needs besides.
+  install(FILES compiler/Calls/Calls.h DESTINATION include/ferrule/dialects/compiler/Calls COMPONENT Compiler)
+  install(FILES compiler/Plan/Backend.h DESTINATION include/ferrule/dialects/compiler/Plan COMPONENT Compiler)
+  install(DIRECTORY runtime/include/ferrule DESTINATION include COMPONENT Compiler)
 endif()
 
 if(TARGET _runtime)
@@ -40,5 +44,6 @@ configure_package_config_file(cmake/FerruleConfig.cmake.in cmake/FerruleConfig.c
 write_basic_package_version_file(cmake/FerruleConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 foreach(component Runtime Compiler)
   install(FILES ${PROJECT_BINARY_DIR}/cmake/FerruleConfig.cmake ${PROJECT_BINARY_DIR}/cmake/FerruleConfigVersion.cmake
-          DESTINATION lib/cmake/Ferrule COMPONENT ${component})
+          cmake/FerrulePlugin.cmake DESTINATION lib/cmake/Ferrule COMPONENT ${component})
+  install(PROGRAMS cmake/with-compiler DESTINATION lib/cmake/Ferrule COMPONENT ${component})
 endforeach()

@@ -52,6 +52,7 @@ ferrule_extension(_runtime bindings/Arguments.cpp bindings/Handlers.cpp bindings
 target_link_libraries(_runtime PRIVATE ferrule_runtime FerruleFormat Python::NumPy)
 
 if(FERRULE_BUILD_COMPILER)
-  ferrule_extension(_compiler bindings/Compiler.cpp bindings/Editor.cpp bindings/OnnxMlir.cpp bindings/Script.cpp)
+  ferrule_extension(_compiler bindings/Compiler.cpp bindings/Editor.cpp bindings/OnnxMlir.cpp bindings/Plugins.cpp
+                    bindings/Script.cpp)
   target_link_libraries(_compiler PRIVATE FerruleCompiler)
 endif()

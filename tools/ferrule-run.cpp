@@ -1,6 +1,7 @@
 // Runs, times or inspects an executable, through the C API.
 
 #include "ferrule/ferrule.h"
+#include "ferrule/plugin.h"
 #include "runtime/format/Elements.h"
 #include "runtime/format/File.h"
 #include "runtime/format/Npy.h"
@@ -25,6 +26,7 @@ Runs an executable that ferrule-compile wrote. '-' is standard input or output.
   --output=FILE      Write a result as .npy. Give one for each result, in order,
                      or none to print the results.
   --weights=FILE     A safetensors file with the weights.
+  --plugin=LIBRARY   A plugin of the runtime; may be repeated.
   --entrypoint=NAME  The function to run (default: the only one, or main).
   --gpu=N            The GPU to run on (default: 0, or under mpirun the
                      process's rank on its machine).
@@ -47,8 +49,8 @@ struct UsageError : std::runtime_error {
 };
 
 struct Options {
-  std::vector<std::string> executables, inputs, outputs, weights, entryPoints,
-      gpus, seeds, traces;
+  std::vector<std::string> executables, inputs, outputs, weights, plugins,
+      entryPoints, gpus, seeds, traces;
   bool inspect = false, benchmark = false, profile = false, help = false,
        version = false;
 };
@@ -97,6 +99,7 @@ Options parseOptions(std::span<char *> words) {
       lists[] = {{"--input", &Options::inputs},
                  {"--output", &Options::outputs},
                  {"--weights", &Options::weights},
+                 {"--plugin", &Options::plugins},
                  {"--entrypoint", &Options::entryPoints},
                  {"--trace", &Options::traces},
                  {"--gpu", &Options::gpus},
@@ -269,6 +272,8 @@ void run(FerruleModel *model, const Options &options) {
       options.entryPoints.empty() ? nullptr : options.entryPoints[0].c_str(),
       &index));
   const FerruleEntryInfo &entry = info.entries[index];
+  for (const std::string &path : options.plugins)
+    check(ferrule_load_plugin(path.c_str()));
   for (const std::string &path : options.weights)
     check(ferrule_bind_safetensors(model, path.c_str()));
   for (const std::string &seed : options.seeds)

@@ -1,6 +1,7 @@
 #include "compiler/Driver/Commands.h"
 
 #include "compiler/Driver/Options.h"
+#include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Registration.h"
 #include "compiler/Import/Torch/ExportedProgram.h"
 #include "compiler/Upstream/Upstream.h"
@@ -109,14 +110,19 @@ Status runCompile(const char *command, ArrayRef<std::string> arguments) {
 } // namespace
 
 int compileCommand(int argc, char **argv) {
+  if (std::optional<int> status = takePluginFlags(argc, argv))
+    return *status;
   std::vector<std::string> arguments(argv + 1, argv + argc);
   return static_cast<int>(runCompile(argv[0], arguments));
 }
 
 int optCommand(int argc, char **argv) {
+  if (std::optional<int> status = takePluginFlags(argc, argv))
+    return *status;
   DialectRegistry registry;
   registerDialects(registry);
   registerUpstreamDialects(registry);
+  registerPluginDialects(registry);
   registerPasses();
   return asMainReturnCode(
       MlirOptMain(argc, argv, "Runs Ferrule's passes on MLIR\n", registry));

@@ -1,7 +1,9 @@
 #include "compiler/Driver/Options.h"
 
 #include "compiler/Driver/Pipeline.h"
+#include "compiler/Driver/Plugins.h"
 #include "compiler/Import/Onnx/Onnx.h"
+#include "compiler/Plan/Backend.h"
 #include "runtime/cuda/Probe.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -55,11 +57,23 @@ Error resolveTarget(Options &options) {
 
 Error setBackends(Options &options, StringRef list) {
   options.backends.clear();
-  for (StringRef name : llvm::split(list, ',')) {
-    if (Error error = checkChoice("backend", name, Options().backends))
-      return error;
+  options.listsBackends = true;
+  for (StringRef name : llvm::split(list, ','))
     options.backends.push_back(name.str());
-  }
+  return Error::success();
+}
+
+/// A backend may be named before its plugin is.
+Error resolvePlugins(const Options &options) {
+  if (format::Status status = loadPlugins(options.plugins); !status)
+    return refuse(status.error());
+  SmallVector<std::string> known(std::begin(ownBackendNames),
+                                 std::end(ownBackendNames));
+  for (const auto &backend : pluginBackends())
+    known.push_back(backend->name().str());
+  for (const std::string &name : options.backends)
+    if (Error error = checkChoice("backend", name, known))
+      return error;
   return Error::success();
 }
 
@@ -182,6 +196,15 @@ const Flag flags[] = {
      insert<Insertion::Side::After>},
     {"--replace", "PHASE=PASSES", "The same, instead of it",
      insert<Insertion::Side::Instead>},
+    {"--plugin", "LIBRARY", "Load a plugin; may be repeated",
+     [](Options &o, StringRef path) -> Error {
+       o.plugins.push_back(path.str());
+       return Error::success();
+     }},
+    {"--list-plugins", "", "Print what each plugin offers",
+     [](Options &, StringRef) {
+       return refuse("--list-plugins must be a word of the command itself");
+     }},
     {"--print-pipeline", "", "Print the stages, as --pipeline reads them",
      [](Options &o, StringRef) { return set(o.printPipeline, true); }},
     {"--stop-after", "PHASE",
@@ -246,6 +269,8 @@ Error parseInto(Options &options, ArrayRef<std::string> arguments) {
 llvm::Expected<Options> Options::parse(ArrayRef<std::string> arguments) {
   Options options;
   if (Error error = parseInto(options, arguments))
+    return error;
+  if (Error error = resolvePlugins(options))
     return error;
   if (Error error = resolveTarget(options))
     return error;

@@ -11,6 +11,8 @@
 
 namespace ferrule {
 
+inline constexpr StringRef ownBackendNames[] = {"library", "generator"};
+
 struct Options {
   /// Absent when no flag names one.
   std::optional<Target> target;
@@ -23,6 +25,9 @@ struct Options {
   bool borrowsWeights = false;
   /// The backends that the planner may use.
   std::vector<std::string> backends = {"library", "generator"};
+  /// Until a flag lists them, it may also use those of plugins.
+  bool listsBackends = false;
+  std::vector<std::string> plugins;
   /// The custom calls for which the user has handlers.
   std::vector<std::string> customCalls;
   /// A pipeline's file or text; empty for the default.

@@ -4,6 +4,7 @@
 #include "compiler/Backend/Library/Library.h"
 #include "compiler/Calls/Calls.h"
 #include "compiler/Driver/PhaseInputs.h"
+#include "compiler/Driver/Plugins.h"
 #include "compiler/Expand/Passes.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Host/Passes.h"
@@ -19,7 +20,11 @@ namespace {
 
 /// The generator is always among them, for what the others leave.
 Backends backendsOf(const Options &options) {
-  Backends backends;
+  Backends backends = pluginBackends();
+  llvm::erase_if(backends, [&](const auto &backend) {
+    return options.listsBackends &&
+           !llvm::is_contained(options.backends, backend->name());
+  });
   if (llvm::is_contained(options.backends, "library"))
     backends.push_back(createLibraryBackend());
   backends.push_back(createGeneratorBackend());

@@ -1,5 +1,6 @@
 #include "compiler/Driver/RunStage.h"
 
+#include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Registration.h"
 #include "compiler/Driver/Workspace.h"
 #include "compiler/Import/Import.h"
@@ -57,7 +58,7 @@ LogicalResult runPasses(StringRef text, ModuleOp module) {
   text = text.trim();
   if (text.ends_with(")") && text.consume_front("builtin.module("))
     text = text.drop_back();
-  PassManager passes(module.getContext());
+  PassManager passes(module->getName());
   passes.enableVerifier(true);
   std::string message;
   llvm::raw_string_ostream out(message);
@@ -139,9 +140,14 @@ std::vector<std::string> pythonCommand(const Stage &stage,
   llvm::copy_if(stages, std::back_inserter(needed),
                 [](const Stage &other) { return other.kind == Kind::Dialect; });
   needed.push_back(stage);
-  return {findPython(), "-P",
-          (parent_path(parent_path(path)) + "/python/ferrule/_stage.py").str(),
-          printPipeline(needed)};
+  std::vector<std::string> words = {
+      findPython(), "-P",
+      (parent_path(parent_path(path)) + "/python/ferrule/_stage.py").str(),
+      printPipeline(needed)};
+  for (const Plugin &plugin : loadedPlugins())
+    if (!plugin.isBuiltIn)
+      words.push_back(plugin.path);
+  return words;
 }
 
 LogicalResult callPython(const Stage &stage, ModuleOp module,

@@ -1,6 +1,7 @@
 #include "compiler/Driver/Stage.h"
 
 #include "compiler/Driver/Pipeline.h"
+#include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Workspace.h"
 #include "compiler/Support/Subprocess.h"
 #include "runtime/format/File.h"
@@ -178,11 +179,14 @@ std::string Stage::describe() const {
 
 Expected<Stages> readPipeline(const std::string &source,
                               ArrayRef<Insertion> insertions) {
+  if (format::Status status = loadPlugins(); !status)
+    return refuse(status.error());
   Expected<Stages> stages = source.empty() ? Stages() : read(source);
   if (!stages)
     return stages;
-  SmallVector<Insertion> all;
+  std::vector<Insertion> all;
   if (source.empty()) {
+    all = pluginInsertions();
     for (StringRef name : phaseNames())
       stages->push_back(
           {.kind = Kind::Phase, .subject = name.str(), .phase = name.str()});

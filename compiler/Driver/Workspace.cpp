@@ -1,5 +1,6 @@
 #include "compiler/Driver/Workspace.h"
 
+#include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Registration.h"
 #include "compiler/Upstream/Upstream.h"
 
@@ -66,7 +67,10 @@ Workspace::Workspace() {
   registerDialects(registry);
   context = std::make_unique<MLIRContext>(registry);
   context->loadAllAvailableDialects();
-  registerUpstreamDialects(*context);
+  DialectRegistry onDemand;
+  registerUpstreamDialects(onDemand);
+  registerPluginDialects(onDemand);
+  context->appendDialectRegistry(onDemand);
   context->printOpOnDiagnostic(false);
 }
 

@@ -4,6 +4,7 @@
 #include "compiler/Editor/Editor.h"
 #include "python/bindings/Editor.h"
 #include "python/bindings/OnnxMlir.h"
+#include "python/bindings/Plugins.h"
 #include "python/bindings/Script.h"
 
 #include <nanobind/nanobind.h>
@@ -65,6 +66,7 @@ std::string callStage(nb::handle function, size_t stage,
 nb::tuple compile(const nb::object &source, const std::string &sourceName,
                   const std::vector<nb::bytes> &flags,
                   const std::vector<Weight> &weights, nb::handle runStage) {
+  ferrule::python::loadInstalledPlugins();
   ferrule::CompileRequest request{dataOf(source).value_or(""), sourceName};
   request.borrowsWeights = true;
   if (!runStage.is_none())
@@ -90,6 +92,7 @@ NB_MODULE(_compiler, module) {
   module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg() = nb::none());
   ferrule::python::bindEditor(module);
+  ferrule::python::bindPlugins(module);
   ferrule::python::bindOnnxMlir(module);
   ferrule::python::bindScript(module);
 }

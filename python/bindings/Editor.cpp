@@ -3,6 +3,8 @@
 #include "python/bindings/Editor.h"
 
 #include "compiler/Editor/Editor.h"
+#include "python/bindings/Plugins.h"
+#include "python/bindings/Unwrap.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -16,11 +18,7 @@ namespace nb = nanobind;
 namespace ferrule::python {
 namespace {
 
-/// Names and messages may hold any bytes.
-nb::object toPython(const std::string &text) {
-  return nb::steal(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
+using python::toPython;
 nb::object toPython(const format::Success &) { return nb::none(); }
 nb::object toPython(const Editor::Array &array) {
   return nb::make_tuple(array.type, array.shape,
@@ -33,19 +31,11 @@ nb::object toPython(const Editor::Contents &contents) {
   return std::visit([](const auto &held) { return toPython(held); }, contents);
 }
 
-template <typename T> nb::object unwrap(format::Result<T> result) {
-  if (result)
-    return toPython(*result);
-  PyErr_SetObject(nb::module_::import_("ferrule").attr("Error").ptr(),
-                  toPython(result.error()).ptr());
-  throw nb::python_error();
-}
-
 /// The method, raising `ferrule.Error` for a failure.
 template <typename T, typename... Arguments>
 auto raising(format::Result<T> (Editor::*method)(Arguments...)) {
   return [method](Editor &editor, Arguments... arguments) {
-    return unwrap((editor.*method)(arguments...));
+    return toPython(unwrap((editor.*method)(arguments...)));
   };
 }
 
@@ -75,6 +65,7 @@ void bindEditor(nb::module_ &module) {
       .def_static("read",
                   [](const nb::bytes &source, const std::string &name,
                      const std::string &pipeline) {
+                    loadInstalledPlugins();
                     return unwrap(
                         Editor::read(toString(source), name, pipeline));
                   })

@@ -1,6 +1,7 @@
 #include "python/bindings/OnnxMlir.h"
 
 #include "compiler/OnnxMlir/Toolkit.h"
+#include "python/bindings/Plugins.h"
 
 namespace ferrule::python {
 namespace {
@@ -33,6 +34,7 @@ nb::tuple read(const nb::list &words) {
 }
 
 nb::tuple compile(const nb::list &list, nb::handle model) {
+  loadInstalledPlugins();
   std::vector<std::string> words = toWords(list);
   auto bytes = model.is_none() ? std::nullopt : std::optional(viewOf(model));
   onnx_mlir::Outcome outcome;

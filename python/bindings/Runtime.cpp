@@ -1,12 +1,14 @@
 // The extension `ferrule._runtime`. python/ferrule/_runtime.pyi describes it.
 
 #define FERRULE_DEFINES_NUMPY_API
+#include "ferrule/plugin.h"
 #include "python/bindings/Arguments.h"
 #include "python/bindings/Handlers.h"
 #include "python/bindings/Results.h"
 #include "runtime/api/Libraries.h"
 #include "runtime/format/Container.h"
 #include "runtime/format/File.h"
+#include "runtime/format/PluginFile.h"
 #include "runtime/format/Safetensors.h"
 
 #include <nanobind/stl/string.h>
@@ -370,6 +372,13 @@ NB_MODULE(_runtime, module) {
   });
   module.def("find_library", [](const char *name) {
     return nb::bytes(ferrule_internal_find_library(name));
+  });
+  module.def("load_plugin", [](const nb::bytes &path) {
+    auto file = ferrule::format::PluginFile::inspect(pathOf(path));
+    if (file && file->mlirVersion != 0)
+      return false;
+    check(ferrule_load_plugin(pathOf(path).c_str()));
+    return true;
   });
   module.def("read_safetensors", readSafetensors);
   module.def("dtype_of", [](const std::string &type) {

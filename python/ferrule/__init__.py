@@ -3,7 +3,8 @@
 from ferrule import _runtime
 from ferrule._compile import compile
 from ferrule._model import Model, load
+from ferrule._plugins import list_plugins, load_plugin
 from ferrule._runtime import Error
 
-__all__ = ["Error", "Model", "compile", "load"]
+__all__ = ["Error", "Model", "compile", "list_plugins", "load", "load_plugin"]
 __version__ = _runtime.version

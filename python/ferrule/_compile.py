@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, overload
 
 import numpy as np
 
-from ferrule import _handlers, _runtime
+from ferrule import _handlers, _plugins, _runtime
 from ferrule._handlers import Handlers
 from ferrule._model import Model, Weights, encode_path, initialize, name_weights, read_weights
 from ferrule._runtime import Error, Executable
@@ -65,6 +65,7 @@ def compile(
     with underscores. With `stop_after` or `emit`, the result is text. With `output`, which any `host_target` but the
     default needs, the model and its weights are written there, and the result is that path.
     """
+    _take_plugins(options)
     stages = _take_pipeline(source, options)
     source = stages.source if stages else source
     program = _read_source(source, example_inputs, str(target), read_weights(weights), dynamic_shapes)
@@ -98,9 +99,17 @@ def compile(
 def compile_code(text: bytes, name: str, weights: list[tuple[str, str, list[int]]], options: dict[str, Any]) -> bytes:
     """An executable, for weights of these names, types and shapes that are bound later."""
     options = dict(options)
+    _take_plugins(options)
     stages = _take_pipeline(text, options)
     requests = [(*weight, None) for weight in weights]
     return _run_compiler(Source(text, name, {}), list(_flags(options)), requests, stages)[0]
+
+
+def _take_plugins(options: dict[str, Any]) -> None:
+    """A front end may need a plugin before the compiler sees any flag, and the runtime sees none."""
+    given = options.pop("plugin", None) or []
+    for path in given if isinstance(given, list | tuple) else [given]:
+        _plugins.load_plugin(path)
 
 
 def _take_pipeline(source: Any, options: dict[str, Any]) -> Any:

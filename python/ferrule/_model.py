@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ferrule import _handlers, _runtime, _state, _tree
+from ferrule import _handlers, _plugins, _runtime, _state, _tree
 from ferrule._handlers import Handlers
 from ferrule._runtime import Error, Executable
 from ferrule._signature import SECTION, Signature, WeightMapping, dotted
@@ -97,6 +97,7 @@ def wheel_folders() -> list[str]:
 
 
 def initialize(executable: Executable, weights: Mapping[str, object], unused: list[str], may_defer: bool) -> None:
+    _plugins.load_installed_handlers()
     for folder in wheel_folders():
         _runtime.add_library_folder(os.fsencode(folder))
     for key, array in weights.items():

@@ -11,8 +11,10 @@ from pathlib import Path
 
 def main() -> None:
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from ferrule import ir, pipeline
+    from ferrule import ir, load_plugin, pipeline
 
+    for path in sys.argv[2:]:
+        load_plugin(path)
     *declared, stage = map(pipeline._stage, json.loads(sys.argv[1])["stages"])
     # What the function prints must not end up in the module.
     with open(os.dup(sys.stdout.fileno()), "w", encoding="utf-8") as output:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ferrule import _model, _runtime
+from ferrule import _model, _plugins, _runtime
 from ferrule._compile import compile
 from ferrule._model import Model
 from ferrule._runtime import Error
@@ -108,9 +108,12 @@ def libraries(target: str = "cpu") -> dict[str, Path | None]:
 
 
 def environment() -> dict[str, str]:
-    """This process's variables, and what `ferrule-run` or a deployed program needs to find the same libraries."""
-    folders = [*os.environ.get("FERRULE_LIBRARY_PATH", "").split(":"), *_model.wheel_folders()]
-    return os.environ | {"FERRULE_LIBRARY_PATH": ":".join(filter(None, dict.fromkeys(folders)))}
+    """This process's variables, and what a command needs to find the libraries and plugins that pip installed."""
+    added = {"FERRULE_LIBRARY_PATH": _model.wheel_folders(), "FERRULE_PLUGIN_PATH": _plugins.installed()}
+    return os.environ | {
+        name: ":".join(filter(None, dict.fromkeys([*os.environ.get(name, "").split(":"), *paths])))
+        for name, paths in added.items()
+    }
 
 
 def _is_executable(program: object) -> bool:

@@ -1,5 +1,6 @@
 #include "runtime/core/Handler.h"
 
+#include "runtime/core/Plugins.h"
 #include "runtime/core/Signature.h"
 
 namespace ferrule::runtime {
@@ -74,6 +75,8 @@ std::vector<Handler> resolveHandlers(const Manifest &manifest,
         own != bound.end()
             ? own->second
             : naming(spec, [&] { return findBuiltinHandler(spec, device); });
+    if (!handler)
+      handler = findPluginHandler(spec);
     if (!handler)
       throw Error(ErrorCode::InvalidArgument,
                   "the custom call '" + spec.name + "' was given no handler");

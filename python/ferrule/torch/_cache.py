@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from ferrule import _compile, _runtime
+from ferrule import _compile, _plugins, _runtime
 from ferrule._runtime import Error, Executable
 
 VERSION = 1
@@ -29,7 +29,7 @@ def compile(text: bytes, weights: Mapping[str, torch.Tensor], device: torch.devi
     options = {"target": _target(device), **options}
     if not KEYED_OPTIONS.issuperset(options):
         return _compile.compile_code(text, "<torch>", requests, options)
-    facts = VERSION, _installation(), sorted(options.items()), requests
+    facts = VERSION, _installation(), _plugins.digest(), sorted(options.items()), requests
     entry = folder() / f"{hashlib.sha256(repr(facts).encode() + text).hexdigest()}.fexe"
     if code := _read(entry):
         return code
