@@ -1,4 +1,4 @@
-add_executable(ferrule-run ferrule-run.cpp Profile.cpp)
+add_executable(ferrule-run ferrule-run.cpp Profile.cpp TrialData.cpp Trials.cpp)
 target_link_libraries(ferrule-run PRIVATE ferrule_runtime FerruleFormat FerruleRuntimeOptions)
 
 if(FERRULE_BUILD_COMPILER)

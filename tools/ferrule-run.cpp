@@ -6,6 +6,7 @@
 #include "runtime/format/File.h"
 #include "runtime/format/Npy.h"
 #include "tools/Profile.h"
+#include "tools/Trials.h"
 
 #include <algorithm>
 #include <charconv>
@@ -343,6 +344,10 @@ void execute(const Options &options) {
 } // namespace
 
 int main(int argc, char **argv) {
+  if (argc == 3 && argv[1] == std::string_view("--internal-trials")) {
+    ferrule::serveTrials(argv[2]);
+    return 0;
+  }
   try {
     execute(parseOptions({argv, argv + argc}));
     if (!std::cout.flush())

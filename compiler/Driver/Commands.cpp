@@ -4,6 +4,7 @@
 #include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Registration.h"
 #include "compiler/Import/Torch/ExportedProgram.h"
+#include "compiler/Schedule/Templates.h"
 #include "compiler/Upstream/Upstream.h"
 #include "runtime/format/File.h"
 #include "runtime/format/Safetensors.h"
@@ -64,12 +65,14 @@ Status runCompile(const char *command, ArrayRef<std::string> arguments) {
   llvm::Expected<Options> options = Options::parse(arguments);
   if (!options)
     return fail(Status::BadUsage, llvm::toString(options.takeError()));
-  auto [inputs, help, version, llvmFlags] = options->command;
+  auto [inputs, help, version, listsTemplates, llvmFlags] = options->command;
   std::string &output = options->host.output;
   if (help)
     return write("-", helpText());
   if (version)
     return write("-", "ferrule " FERRULE_VERSION "\n");
+  if (listsTemplates)
+    return write("-", listTemplates());
   if (options->printPipeline) {
     CompileResult result = compile("", "", *options);
     llvm::errs() << result.diagnostics;
@@ -82,7 +85,8 @@ Status runCompile(const char *command, ArrayRef<std::string> arguments) {
                 "expected one model; got " + Twine(inputs.size()));
   if (output.empty() && !options->stopAfter.empty())
     output = "-";
-  if (output.empty() && !options->explain)
+  if (output.empty() && !options->explain && options->schedule.output.empty() &&
+      options->schedule.record.empty())
     return fail(Status::BadUsage, "name the output with -o");
 
   if (llvm::Error error = setLlvmFlags(llvmFlags))

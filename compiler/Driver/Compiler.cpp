@@ -114,9 +114,10 @@ CompileResult compile(const CompileRequest &request) {
   if (!options)
     return refuse(Status::BadUsage, llvm::toString(options.takeError()));
   if (options->command != Options::Command())
-    return refuse(Status::BadUsage,
-                  "only ferrule-compile takes --help, "
-                  "--version, --llvm-flag and the name of a file");
+    return refuse(
+        Status::BadUsage,
+        "only ferrule-compile takes --help, "
+        "--version, --list-templates, --llvm-flag and the name of a file");
   options->weights = request.weights;
   options->borrowsWeights = request.borrowsWeights;
   options->callPython = request.callPython;

@@ -77,6 +77,17 @@ Error resolvePlugins(const Options &options) {
   return Error::success();
 }
 
+Error setBudget(Options &options, StringRef text) {
+  constexpr double month = 31 * 24 * 3600;
+  double &budget = options.schedule.budget;
+  options.schedule.tunes = true;
+  if (text.getAsDouble(budget) || !(budget > 0 && budget <= month))
+    return refuse("--tune-budget needs a number of seconds, above 0 and up to "
+                  "a month; got '" +
+                  text + "'");
+  return Error::success();
+}
+
 /// `choices` are the first few of Placement's.
 Error setPlacement(std::optional<Placement> &field, StringRef name,
                    ArrayRef<StringRef> choices) {
@@ -139,6 +150,26 @@ const Flag flags[] = {
      [](Options &o, StringRef path) { return set(o.weightsFile, path); }},
     {"--backends", "LIST", "Those of library,generator that may be used",
      setBackends},
+    {"--schedule", "FILE",
+     "Overrule the heuristics: JSON or a transform script; may be repeated",
+     [](Options &o, StringRef source) -> Error {
+       o.schedule.sources.push_back(source.str());
+       return Error::success();
+     }},
+    {"--write-schedule", "FILE", "Write the schedule that each op gets",
+     [](Options &o, StringRef path) { return set(o.schedule.output, path); }},
+    {"--list-templates", "", "Print the parameters that a schedule can set",
+     [](Options &o, StringRef) { return set(o.command.listsTemplates, true); }},
+    {"--tune", "", "Time candidates on this machine, and keep the fastest",
+     [](Options &o, StringRef) { return set(o.schedule.tunes, true); }},
+    {"--tune-budget", "SECONDS", "Tune for this long at most; by default 60",
+     setBudget},
+    {"--tune-record", "FILE",
+     "Tune, and write the record here; by default OUT.tuning.json",
+     [](Options &o, StringRef path) {
+       o.schedule.tunes = true;
+       return set(o.schedule.record, path);
+     }},
     {"--custom-calls", "LIST", "The custom calls for which you have handlers",
      [](Options &o, StringRef list) -> Error {
        for (StringRef name : llvm::split(list, ','))

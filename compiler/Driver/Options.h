@@ -47,10 +47,20 @@ struct Options {
   bool guardsBuffers = false;
   HostOptions host;
 
+  struct Schedule {
+    /// Paths, or JSON itself.
+    std::vector<std::string> sources;
+    /// Where to write the schedule of every op, and the tuner's record.
+    std::string output, record;
+    bool tunes = false;
+    /// In seconds.
+    double budget = 60;
+  } schedule;
+
   /// Only the command takes these.
   struct Command {
     std::vector<std::string> inputs;
-    bool help = false, version = false;
+    bool help = false, version = false, listsTemplates = false;
     std::vector<std::string> llvmFlags;
 
     bool operator==(const Command &) const = default;

@@ -5,6 +5,7 @@
 #include "compiler/Calls/Calls.h"
 #include "compiler/Driver/PhaseInputs.h"
 #include "compiler/Driver/Plugins.h"
+#include "compiler/Driver/Scheduling.h"
 #include "compiler/Expand/Passes.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Host/Passes.h"
@@ -34,7 +35,7 @@ Backends backendsOf(const Options &options) {
 LogicalResult explain(ModuleOp module, const Options &options,
                       CompileResult &result) {
   if (options.explain)
-    result.explanation = explainPlan(module);
+    result.explanation.insert(0, explainPlan(module));
   return success();
 }
 
@@ -92,14 +93,19 @@ ArrayRef<Phase> phases() {
              }));
          buildPlanPipeline(passes, backendsOf(options));
        },
-       acceptsGraph, explain},
+       acceptsGraph, explain,
+       [](ModuleOp module, const Options &options, CompileResult &result) {
+         return scheduleBeforePlan(module, options, backendsOf(options),
+                                   result);
+       }},
       {"kernel",
        [](OpPassManager &passes, const Options &options) {
          buildKernelPipeline(passes, backendsOf(options));
        },
        [](ModuleOp module, const Options &options) {
          return checkPlan(module, backendsOf(options));
-       }},
+       },
+       nullptr, nullptr, scheduleAfterKernels},
       {"host",
        [](OpPassManager &passes, const Options &options) {
          buildHostPipeline(passes, options.guardsBuffers);

@@ -16,6 +16,9 @@ struct Phase {
   LogicalResult (*accepts)(ModuleOp, const Options &) = nullptr;
   /// Takes what the result needs from the module that the phase leaves.
   LogicalResult (*report)(ModuleOp, const Options &, CompileResult &) = nullptr;
+  /// Work around the passes that cannot be a pass, as it runs passes itself.
+  LogicalResult (*before)(ModuleOp, const Options &, CompileResult &) = nullptr;
+  LogicalResult (*after)(ModuleOp, const Options &) = nullptr;
 };
 
 /// In the order that they run.

@@ -53,6 +53,8 @@ private:
     return attempt(stage.describe(), isTrusted, [&] {
       if (!isTrusted && phase.accepts && failed(phase.accepts(module, options)))
         return failure();
+      if (phase.before && failed(phase.before(module, options, result)))
+        return failure();
       PassManager passes(module.getContext());
       passes.enableVerifier(std::getenv("FERRULE_VERIFY_EACH") != nullptr);
       phase.build(passes, options);
@@ -60,6 +62,7 @@ private:
       return failure(
           failed(passes.run(module)) ||
           (&phase == phases().begin() && failed(verify(module))) ||
+          (phase.after && failed(phase.after(module, options))) ||
           (phase.report && failed(phase.report(module, options, result))));
     });
   }

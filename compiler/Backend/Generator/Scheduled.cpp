@@ -67,6 +67,16 @@ LogicalResult checkFollowed(const OpSchedule &schedule,
   return success();
 }
 
+size_t fingerprintOf(const Lowering &lowering) {
+  llvm::hash_code hash = 0;
+  for (plan::KernelOp kernel : lowering.kernels)
+    kernel.walk([&](Operation *op) {
+      hash = llvm::hash_combine(hash, op->getName(), op->getAttrDictionary(),
+                                TypeRange(op->getResultTypes()));
+    });
+  return hash;
+}
+
 } // namespace
 
 const Template *findTemplate(Operation *op, const Target &target) {
@@ -133,7 +143,10 @@ FailureOr<Decisions> decisionsFor(plan::SegmentOp segment) {
       SymbolTable symbols(*scratch);
       Lowering lowering;
       Job job{copy, target, symbols, lowering};
-      return emitScheduled(job, &op, *chosen);
+      FailureOr<Decisions> decisions = emitScheduled(job, &op, *chosen);
+      if (succeeded(decisions))
+        decisions->fingerprint = fingerprintOf(lowering);
+      return decisions;
     }
   }
   return Decisions();

@@ -21,6 +21,8 @@ struct Decisions {
   /// Null for a plain loop.
   const Template *chosen = nullptr;
   std::vector<Decision> parameters;
+  /// From `decisionsFor`: a hash of the kernels, which holds within a context.
+  size_t fingerprint = 0;
 };
 
 /// Has `chosen` write the job's kernels. It is an error if they do not follow

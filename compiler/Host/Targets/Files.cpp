@@ -3,29 +3,17 @@
 #include "compiler/Dialect/Host/HostOps.h"
 #include "compiler/Host/Targets/Deployment.h"
 #include "compiler/Host/Targets/Names.h"
+#include "compiler/Support/Installation.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
-
-#include <dlfcn.h>
 
 namespace ferrule::deploy {
 namespace {
 
 namespace fs = llvm::sys::fs;
 namespace path = llvm::sys::path;
-
-/// The folder above that of the compiler's library. It is found as the library
-/// is loaded, when a relative path still leads there.
-const std::string installationRoot = [] {
-  Dl_info library{};
-  SmallString<128> file;
-  if (!dladdr(&installationRoot, &library) ||
-      fs::real_path(library.dli_fname, file))
-    return std::string();
-  return path::parent_path(path::parent_path(file)).str();
-}();
 
 std::string stemOf(StringRef output) {
   return output == "-" ? "" : path::stem(output.rtrim('/')).str();
@@ -73,7 +61,7 @@ FailureOr<std::string_view> Deployment::link(ArrayRef<Pieces> objects,
 }
 
 FailureOr<std::string_view> Deployment::installed(StringRef path) {
-  auto file = format::MappedFile::open(installationRoot + "/" + path.str());
+  auto file = format::MappedFile::open(installationRoot() + "/" + path.str());
   if (!file)
     return emitError() << "this installation lacks a file of the "
                        << options.target << " target: " << file.error();
@@ -82,7 +70,7 @@ FailureOr<std::string_view> Deployment::installed(StringRef path) {
 
 FailureOr<std::vector<format::Section>>
 Deployment::installedUnder(StringRef folder) {
-  std::string top = (installationRoot + "/" + folder + "/").str();
+  std::string top = (installationRoot() + "/" + folder + "/").str();
   std::vector<std::string> names;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(top, error), end;

@@ -55,7 +55,6 @@ TypedAttr identityOf(ReduceOp op) {
 }
 
 bool reducesRows(Operation *any) {
-  constexpr int64_t shortestRow = 8;
   auto op = dyn_cast<ReduceOp>(any);
   if (!op || !Elemental::supports(op) || !soleCombiner(op))
     return false;

@@ -14,6 +14,7 @@ TypedAttr splatConstant(Value tensor);
 Operation *soleCombiner(Operation *op);
 /// The identity of that op, or null.
 TypedAttr identityOf(stablehlo::ReduceOp op);
+inline constexpr int64_t shortestRow = 8;
 /// Whether `op` reduces trailing dimensions of some length with such an op, so
 /// that the elements may be combined in any order.
 bool reducesRows(Operation *op);

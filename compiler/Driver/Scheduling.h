@@ -1,0 +1,18 @@
+// What the flags for schedules and tuning do to a compile.
+
+#pragma once
+
+#include "compiler/Driver/Options.h"
+#include "compiler/Plan/Backend.h"
+
+namespace ferrule {
+
+/// Applies the schedules to a graph, tunes the ops that they leave, and reports
+/// on what was chosen.
+LogicalResult scheduleBeforePlan(ModuleOp graph, const Options &options,
+                                 const Backends &backends,
+                                 CompileResult &result);
+/// Runs the schedules' scripts on the kernels.
+LogicalResult scheduleAfterKernels(ModuleOp module, const Options &options);
+
+} // namespace ferrule
