@@ -104,6 +104,29 @@ def test_attention_that_pytorch_has_no_kernel_for_stays_whole(name, autocast, ca
     assert "attention" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("options", "masks"),
+    [
+        ({}, {"src_key_padding_mask": torch.arange(5) > torch.tensor([[4], [2]])}),
+        ({"norm_first": True, "activation": "gelu"}, {"src_mask": torch.ones(5, 5, dtype=torch.bool).triu(1)}),
+    ],
+)
+@torch.no_grad()
+def test_transformer_encoder_layer(options, masks):
+    layer, x = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, **options).eval().to(DEVICE), randn(2, 5, 16)
+    for parameter in layer.parameters():
+        parameter.normal_(std=0.3)
+    masks = {name: mask.to(DEVICE) for name, mask in masks.items()}
+    assert_close(compiled(layer)(x, **masks), layer(x, **masks), tolerance=1e-3)
+
+
+@torch.no_grad()
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_an_lstm_that_dynamo_is_allowed_to_trace():
+    layer, x = nn.LSTM(5, 6, 2, bidirectional=True), torch.randn(4, 3, 5)
+    assert_close(compiled(layer)(x), layer(x))
+
+
 RECURRENT = {
     "lstm": lambda: nn.LSTM(5, 6, 2, bidirectional=True, batch_first=True),
     "projected lstm": lambda: nn.LSTM(5, 6, proj_size=3, bias=False),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -76,6 +77,16 @@ def _recur(cell: Cell, g: Graph, x: Tensor, initial: Any, weights: Sequence[Tens
     return [x.move_axis(0, 1) if batch_first else x, *(g.stack(list(parts), 0) for parts in zip(*finals))]
 
 
+@lowering(aten.mkldnn_rnn_layer.default)
+def lstm_layer(g: Graph, x: Tensor, *arguments: Any) -> Any:
+    """On a CPU, this is what Dynamo makes of each layer and direction of an LSTM."""
+    weights, state, backwards, biased = arguments[:4], arguments[4:6], arguments[6], arguments[11]
+    if g.is_used(3):
+        raise Unsupported("the workspace that its backward op needs is not computed")
+    initial = [part.reshape(part.shape[-2:]) for part in state]
+    return *_sweep(g, _lstm, x, initial, weights[: 4 if biased else 2], biased, backwards), None
+
+
 CELLS: dict[Any, Cell] = {
     aten.lstm.input: _lstm,
     aten.gru.input: _gru,
@@ -100,15 +111,15 @@ def without_unrolling() -> Iterator[None]:
             table[key] = wrap(original)
             op._dispatch_cache.clear()
 
-    install(lambda original: functools.partial(_only_shapes, original))
+    install(lambda original: functools.partial(_only_shapes, original, threading.get_ident()))
     try:
         yield
     finally:
         install(lambda original: original)
 
 
-def _only_shapes(original: Any, x: Any, initial: Any, *arguments: Any) -> Any:
-    if not isinstance(x, FakeTensor) or get_proxy_mode():  # The steps themselves are wanted.
+def _only_shapes(original: Any, thread: int, x: Any, initial: Any, *arguments: Any) -> Any:
+    if thread != threading.get_ident() or not isinstance(x, FakeTensor) or get_proxy_mode():  # The steps are wanted.
         return original(x, initial, *arguments)
     state = [initial] if isinstance(initial, torch.Tensor) else initial
     bidirectional, batch_first = arguments[-2:]
