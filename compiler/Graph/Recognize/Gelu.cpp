@@ -34,12 +34,26 @@ Polynomial operator*(const Polynomial &a, const Polynomial &b) {
 
 Polynomial constant(double value) { return {{{0, 0}, value}}; }
 
+/// What `value` is a rounding or a widening of, among f32, bf16 and f16.
+/// PyTorch widens a narrow float for each step that has a constant.
+Value beneathConverts(Value value, Value stop = {}) {
+  auto isShortFloat = [](Value x) {
+    return isa<Float32Type, BFloat16Type, Float16Type>(getElementTypeOrSelf(x));
+  };
+  auto convert = value.getDefiningOp<ConvertOp>();
+  return value != stop && convert && isShortFloat(value) &&
+                 isShortFloat(convert.getOperand())
+             ? beneathConverts(convert.getOperand(), stop)
+             : value;
+}
+
 /// Multiplies out an expression in `x` and one gate function.
 struct Expansion {
   Value x;
   Operation *gate = nullptr;
 
   std::optional<Polynomial> of(Value value, int depth = 6) {
+    value = beneathConverts(value, x);
     if (value == x)
       return Polynomial{{{1, 0}, 1}};
     if (std::optional<double> number = numberOf(value))
@@ -83,6 +97,12 @@ bool matches(const std::optional<Polynomial> &actual,
 }
 
 Value matchGeluOf(GraphBuilder &g, Value root, Value x) {
+  // A widened x stands for the narrow one, if the result is narrow too.
+  if (auto widen = x.getDefiningOp<ConvertOp>();
+      widen && x.getType() != root.getType())
+    x = widen.getOperand();
+  if (x.getType() != root.getType())
+    return {};
   Expansion expansion{x};
   std::optional<Polynomial> product = expansion.of(root);
   Operation *gate = expansion.gate;
@@ -109,7 +129,7 @@ Value matchGeluOf(GraphBuilder &g, Value root, Value x) {
 
 /// Tries each factor of `product`, and each factor of those, as the x.
 Value matchFactors(GraphBuilder &g, Value root, Value product, int depth) {
-  Operation *op = product.getDefiningOp();
+  Operation *op = beneathConverts(product).getDefiningOp();
   if (depth == 0 || !isa_and_present<MulOp, DivOp>(op))
     return {};
   for (Value factor : op->getOperands()) {
