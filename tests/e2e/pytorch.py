@@ -23,6 +23,10 @@ def fresh_start(tmp_path, monkeypatch):
         yield
 
 
+def slow_but_for(cases, *quick):
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
 def randn(*shape, **options):
     return torch.randn(shape, device=DEVICE, **options)
 

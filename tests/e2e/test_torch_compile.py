@@ -17,7 +17,7 @@ import ferrule
 from ferrule import _compile
 from ferrule.torch import _backend, _cache, _region
 
-from .pytorch import DEVICE, assert_close, compiled, fresh_start, needs_gpu, randn  # noqa: F401
+from .pytorch import DEVICE, assert_close, compiled, fresh_start, needs_gpu, randn, slow_but_for  # noqa: F401
 
 
 @torch.library.custom_op("ferrule_tests::triple", mutates_args=())
@@ -98,7 +98,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dynamic", slow_but_for([False, True], False))
 def test_results_have_eagers_strides(layout, dynamic):
     def function(x):
         y = x.sin()
@@ -187,7 +187,7 @@ def test_mutated_intermediates(function, mode, monkeypatch):
     assert len(slow_traces) == (function is not write_with_no_view)
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dynamic", slow_but_for([False, True], False))
 def test_training_follows_eager(dynamic):
     layers = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Dropout(0.25)
     ours = nn.Sequential(*layers, nn.Linear(16, 3)).to(DEVICE)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 import ferrule
 
-from .pytorch import DEVICE, as_tensors, assert_close, compiled, fresh_start, randn  # noqa: F401
+from .pytorch import DEVICE, as_tensors, assert_close, compiled, fresh_start, randn, slow_but_for  # noqa: F401
 
 attend = functional.scaled_dot_product_attention
 HEADS = (2, 4, 8, 16)
@@ -55,7 +55,7 @@ def with_gradients(function, operands):
     return results, torch.autograd.grad(first, operands, weights)
 
 
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("name", slow_but_for(LAYERS, "masked attention", "conv1d", "layer norm", "max pool"))
 def test_layer(name):
     function, *shapes = LAYERS[name]
     operands = [randn(*shape, requires_grad=True) for shape in shapes]
@@ -94,7 +94,7 @@ UNUSUAL_ATTENTION = {
 
 
 @pytest.mark.parametrize("name", UNUSUAL_ATTENTION)
-@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("autocast", slow_but_for([False, True], False))
 def test_attention_that_pytorch_has_no_kernel_for_stays_whole(name, autocast, capsys):
     function, *shapes = UNUSUAL_ATTENTION[name]
     operands = [randn(*shape) for shape in shapes]
@@ -135,7 +135,7 @@ RECURRENT = {
 }
 
 
-@pytest.mark.parametrize("name", RECURRENT)
+@pytest.mark.parametrize("name", slow_but_for(RECURRENT, "lstm"))
 def test_a_recurrent_layer_is_a_loop(name):
     layer, x = RECURRENT[name](), torch.randn(9, 7, 5)
     model = ferrule.compile(layer, (x,), DEVICE, dynamic_shapes=[{int(layer.batch_first): torch.export.Dim("steps")}])
@@ -145,3 +145,12 @@ def test_a_recurrent_layer_is_a_loop(name):
     assert_close(as_tensors(ferrule.compile(program, target=DEVICE)(x)), layer(x), check_device=False)
     loops = ferrule.compile(program, stop_after="import").count("stablehlo.while")
     assert loops == layer.num_layers * (1 + layer.bidirectional)
+
+
+def test_a_gelu_that_is_spelled_out_in_bf16_is_recognised(capsys):
+    def gelu(x):
+        return 0.5 * x * (1.0 + torch.tanh(math.sqrt(2.0 / math.pi) * (x + 0.044715 * torch.pow(x, 3.0))))
+
+    x = randn(8, 64, dtype=torch.bfloat16)
+    assert_close(compiled(gelu, options={"explain": True})(x), gelu(x.double()).bfloat16(), tolerance=1e-2)
+    assert "gelu" in capsys.readouterr().out

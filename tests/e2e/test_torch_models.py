@@ -7,7 +7,7 @@ import transformers
 import ferrule
 from benchmarks.pytorch import models
 
-from .pytorch import DEVICE, assert_close, compiled, fresh_start  # noqa: F401
+from .pytorch import DEVICE, assert_close, compiled, fresh_start, slow_but_for  # noqa: F401
 
 TOLERANCE = 1e-4
 
@@ -27,9 +27,7 @@ def test_under_torch_compile(name):
     assert models.difference(compiled(model)(**inputs), model(**inputs)) < TOLERANCE
 
 
-@pytest.mark.parametrize(
-    "name", [name if name == "gpt2" else pytest.param(name, marks=pytest.mark.slow) for name in models.MODELS]
-)
+@pytest.mark.parametrize("name", slow_but_for(models.MODELS, "gpt2"))
 @torch.no_grad()
 def test_ahead_of_time(name):
     model, inputs = models.build(name, "tiny", DEVICE)
