@@ -256,6 +256,17 @@ def test_every_graph_of_a_model_sees_a_change():
             model[0].weight.data, spare = spare, model[0].weight.data
 
 
+@pytest.mark.parametrize("kind", ["foreach", "fused"])
+def test_evaluation_between_steps_of_an_optimiser(kind):
+    model, x = mlp(), randn(3, 8)
+    fast, optimizer = compiled(model), torch.optim.Adam(model.parameters(), lr=0.1, **{kind: True})
+    for _ in range(2):
+        with torch.no_grad():
+            assert_close(fast(x), copy.deepcopy(model)(x))
+        model(x).square().sum().backward()
+        optimizer.step()
+
+
 @torch.no_grad()
 def test_a_parameter_that_always_changes_stops_being_packed(packings):
     model, x = mlp(), randn(3, 8)

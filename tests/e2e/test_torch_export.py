@@ -159,3 +159,13 @@ def test_the_command_says_that_it_needs_python(saved, tmp_path):
     assert done.returncode == 1
     assert "needs Python with PyTorch" in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_command_prefers_the_python_beside_it(saved, tmp_path):
+    """As in a virtual environment, where the command is a link."""
+    (tmp_path / "ferrule-compile").symlink_to(commands.BIN / "ferrule-compile")
+    (tmp_path / "python").write_text("#!/bin/sh\necho 'no module named torch' >&2; exit 3\n")
+    (tmp_path / "python").chmod(0o755)
+    done = commands.run(tmp_path / "ferrule-compile", saved[1], "-o", tmp_path / "out", FERRULE_PYTHON="")
+    assert done.returncode == 1
+    assert f"'{tmp_path}/python': exited with status 3: no module named torch" in done.stderr

@@ -1,6 +1,6 @@
 #include "compiler/Import/Torch/ExportedProgram.h"
 
-#include "compiler/Support/LLVM.h"
+#include "compiler/Support/Subprocess.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -18,10 +18,8 @@ constexpr StringLiteral script = "import sys; sys.path[0] = sys.argv[1]; "
 
 /// Links are not followed: a virtual environment holds one to the command.
 std::optional<std::string> findPython(const char *command) {
-  if (const char *chosen = std::getenv("FERRULE_PYTHON"); chosen && *chosen) {
-    auto found = sys::findProgramByName(chosen);
-    return found ? *found : chosen;
-  }
+  if (const char *chosen = std::getenv("FERRULE_PYTHON"); chosen && *chosen)
+    return chosen;
   if (auto invoked = sys::findProgramByName(command))
     if (auto beside =
             sys::findProgramByName("python", sys::path::parent_path(*invoked)))
@@ -64,19 +62,20 @@ format::Result<ConvertedProgram> convertExportedProgram(std::string_view bytes,
       !written)
     return format::Failure{written.error()};
 
-  std::string log = inFolder("log"), problem;
-  int status = sys::ExecuteAndWait(
-      *python, {*python, "-c", script, packageFolder(command), folder},
-      std::nullopt, {StringRef(), StringRef(log), StringRef(log)}, 0, 0,
-      &problem);
-  if (status != 0) {
+  llvm::Expected<Finished> child =
+      runProgram({*python, "-c", script.str(), packageFolder(command),
+                  std::string(folder)},
+                 /*folder=*/"", /*input=*/"");
+  if (!child || !child->failure.empty()) {
+    std::string problem =
+        child ? child->failure + ": " +
+                    StringRef(child->errors).trim().take_back(2000).str()
+              : llvm::toString(child.takeError());
     if (auto refusal = format::MappedFile::open(inFolder("error")))
       return format::Failure{std::string(refusal->bytes())};
-    if (auto output = format::MappedFile::open(log); output && problem.empty())
-      problem = StringRef(output->bytes()).trim().take_back(2000);
     return format::Failure{"reading a .pt2 file needs Python with PyTorch, "
                            "which FERRULE_PYTHON may name; '" +
-                           *python + "' failed: " + problem};
+                           *python + "': " + problem};
   }
   auto text = format::MappedFile::open(inFolder("model.mlir"));
   auto weights = format::MappedFile::open(inFolder("weights.safetensors"));
