@@ -4,6 +4,7 @@
 #include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Registration.h"
 #include "compiler/Import/Torch/ExportedProgram.h"
+#include "compiler/Import/Triton/Triton.h"
 #include "compiler/Schedule/Templates.h"
 #include "compiler/Upstream/Upstream.h"
 #include "runtime/format/File.h"
@@ -126,6 +127,7 @@ int optCommand(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
   registerUpstreamDialects(registry);
+  triton::registerDialects(registry);
   registerPluginDialects(registry);
   registerPasses();
   return asMainReturnCode(

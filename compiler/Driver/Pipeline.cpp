@@ -13,6 +13,7 @@
 #include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Import/OwnWeights.h"
 #include "compiler/Import/Passes.h"
+#include "compiler/Import/Triton/Triton.h"
 #include "compiler/Plan/Passes.h"
 #include "compiler/Support/ModulePass.h"
 
@@ -73,12 +74,14 @@ ArrayRef<Phase> phases() {
       {"import",
        [](OpPassManager &passes, const Options &options) {
          passes.addPass(onnx::createConvertPass(options.onnxInputs));
+         passes.addPass(triton::createImportKernelPass());
          passes.addPass(createExpandQuantizedPass());
          buildImportPipeline(passes, {options.entrypoint, options.weights});
        }},
       {"graph",
        [](OpPassManager &passes, const Options &options) {
          buildShapePipeline(passes);
+         passes.addPass(triton::createImportCallsPass());
          // The importer had to leave the shorthand ops of dynamic size.
          passes.addPass(importer::createExpandStablehloPass());
          buildGraphPipeline(passes, {options.fold});

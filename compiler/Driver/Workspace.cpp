@@ -2,6 +2,7 @@
 
 #include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Registration.h"
+#include "compiler/Import/Triton/Triton.h"
 #include "compiler/Upstream/Upstream.h"
 
 #include "llvm/Support/BuryPointer.h"
@@ -69,6 +70,7 @@ Workspace::Workspace() {
   context->loadAllAvailableDialects();
   DialectRegistry onDemand;
   registerUpstreamDialects(onDemand);
+  triton::registerDialects(onDemand);
   registerPluginDialects(onDemand);
   context->appendDialectRegistry(onDemand);
   context->printOpOnDiagnostic(false);

@@ -52,9 +52,11 @@ void Rules::apply(Block &block) const {
   DenseSet<Operation *, SameComputation> seen;
   for (auto next = block.begin(); next != block.end();) {
     Operation *op = &*next++, *previous = op->getPrevNode();
-    for (Region &region : op->getRegions())
-      for (Block &inner : region)
-        apply(inner);
+    // A tile program is no part of the graph.
+    if (!op->hasTrait<OpTrait::IsIsolatedFromAbove>())
+      for (Region &region : op->getRegions())
+        for (Block &inner : region)
+          apply(inner);
 
     if (Value replacement = findReplacement(op)) {
       op->getResult(0).replaceAllUsesWith(replacement);

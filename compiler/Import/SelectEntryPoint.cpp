@@ -88,7 +88,9 @@ LogicalResult visit(FuncOp function, FuncOp entry, SymbolTable &symbols,
   if (!function.getBody().hasOneBlock())
     return function.emitError() << "function '" << function.getName()
                                 << "' needs a body of exactly one block";
-  WalkResult result = function.getBody().walk([&](Operation *op) -> WalkResult {
+  auto check = [&](Operation *op) -> WalkResult {
+    if (op->getName().getStringRef() == "tile.launch")
+      return WalkResult::skip();
     if (!isa<func::CallOp, func::ReturnOp>(op) &&
         !llvm::is_contained({"stablehlo", "chlo", "ferrule", "fused"},
                             op->getName().getDialectNamespace()))
@@ -105,8 +107,9 @@ LogicalResult visit(FuncOp function, FuncOp entry, SymbolTable &symbols,
         reached.insert(callee);
       return WalkResult::advance();
     });
-  });
-  return failure(result.wasInterrupted());
+  };
+  return failure(
+      function.getBody().walk<WalkOrder::PreOrder>(check).wasInterrupted());
 }
 
 /// An entry point's signature will change, so another that calls it gets a

@@ -54,8 +54,10 @@ LogicalResult checkTypes(Operation *op) {
     return emitError(op->getLoc()) << "a function may have at most "
                                    << mostSymbols - 1 << " dynamic sizes";
   SmallVector<Type> types(op->getResultTypes());
-  for (Region &region : op->getRegions())
-    llvm::append_range(types, region.getArgumentTypes());
+  // A tile program has types of its own.
+  if (!op->hasTrait<OpTrait::IsIsolatedFromAbove>() || belongsToHost(op))
+    for (Region &region : op->getRegions())
+      llvm::append_range(types, region.getArgumentTypes());
   for (Type type : types) {
     if (!isa<RankedTensorType>(type) ||
         !getElementTypeOrSelf(type).isIntOrFloat())

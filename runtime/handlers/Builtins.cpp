@@ -6,6 +6,7 @@ std::optional<Handler> findBuiltinHandler(const CustomCallSpec &spec,
                                           FerruleDevice device) {
   static constexpr decltype(&findBuiltinHandler) families[] = {
       findCheck,
+      findKernelLog,
       findSolver,
       findCollective,
   };

@@ -10,6 +10,8 @@ namespace ferrule::runtime {
 
 std::optional<Handler> findCheck(const CustomCallSpec &spec,
                                  FerruleDevice device);
+std::optional<Handler> findKernelLog(const CustomCallSpec &spec,
+                                     FerruleDevice device);
 std::optional<Handler> findSolver(const CustomCallSpec &spec,
                                   FerruleDevice device);
 std::optional<Handler> findCollective(const CustomCallSpec &spec,

@@ -25,6 +25,7 @@ const Template *const cpuTemplates[] = {
     &mergeSort,        &scan,
     &scatter,          &smallLoop,
     &fourierTransform, &smallSolver,
+    &tileProgram,
 };
 
 const Template *const gpuTemplates[] = {
@@ -44,6 +45,7 @@ const Template *const gpuTemplates[] = {
     &smallLoop,
     &fourierTransform,
     &smallSolver,
+    &tileProgram,
 };
 
 /// One element after another, each from its index alone.

@@ -112,7 +112,10 @@ FailureOr<Decisions> emitScheduled(Job &job, Operation *anchor,
   if (failed(gatherSchedule(job.segment, anchor)))
     return failure();
   if (chosen.name.empty()) {
-    chosen.emit(job, anchor);
+    if (!chosen.emitOrRefuse)
+      chosen.emit(job, anchor);
+    else if (failed(chosen.emitOrRefuse(job, anchor)))
+      return failure();
     return Decisions{&chosen};
   }
   OpSchedule schedule(anchor);

@@ -11,6 +11,7 @@ extern const Template mergeSort;
 extern const Template scan;
 extern const Template scatter;
 extern const Template smallLoop;
+extern const Template tileProgram;
 
 extern const Template cpuAttention;
 extern const Template cpuInterleavedMatmul;

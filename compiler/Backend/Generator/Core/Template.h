@@ -25,6 +25,8 @@ struct Template {
   /// Optional: what a schedule calls it, and what it picks through `Choices`.
   StringRef name;
   ArrayRef<Parameter> parameters;
+  /// In place of `emit`, for an op that holds code of the user's own.
+  LogicalResult (*emitOrRefuse)(Job &job, Operation *anchor) = nullptr;
 };
 
 } // namespace ferrule::generator
