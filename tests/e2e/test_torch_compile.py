@@ -359,7 +359,7 @@ def test_the_cache(compilations, monkeypatch, tmp_path):
         assert start() == 1
         assert entry.read_bytes() == whole
     monkeypatch.setattr(_cache, "MOST_BYTES", len(whole) + 1)
-    monkeypatch.setattr(_cache, "_installation", lambda: "another build")
+    monkeypatch.setattr(_cache._installation, "describe", lambda: "another build")
     assert start() == 1
     assert len(list(_cache.folder().iterdir())) == 1 and not entry.exists()
     (tmp_path / "file").touch()

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import hashlib
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ferrule import _compile, _plugins, _runtime
+from ferrule import _compile, _installation, _plugins, _runtime
 from ferrule._runtime import Error, Executable
 
 VERSION = 1
@@ -29,7 +28,7 @@ def compile(text: bytes, weights: Mapping[str, torch.Tensor], device: torch.devi
     options = {"target": _target(device), **options}
     if not KEYED_OPTIONS.issuperset(options):
         return _compile.compile_code(text, "<torch>", requests, options)
-    facts = VERSION, _installation(), _plugins.digest(), sorted(options.items()), requests
+    facts = VERSION, _installation.describe(), _plugins.digest(), sorted(options.items()), requests
     entry = folder() / f"{hashlib.sha256(repr(facts).encode() + text).hexdigest()}.fexe"
     if code := _read(entry):
         return code
@@ -52,22 +51,6 @@ def _element_type(dtype: torch.dtype) -> str:
 
 def _target(device: torch.device) -> str:
     return "cuda:sm_{}{}".format(*torch.cuda.get_device_capability(device)) if device.type == "cuda" else "cpu"
-
-
-@functools.cache
-def _installation() -> tuple[object, ...]:
-    """Tells apart builds of the compiler, and the CPUs of machines that share a home folder."""
-    package = Path(_runtime.__file__).parent
-    files = sorted([*package.glob("_compiler*.so"), *package.parent.parent.glob("lib/libFerruleCompiler.so")])
-    lines = re.findall(r"^(?:model name|cache size|flags|Features|CPU part)\s*:.*", _cpu_description(), re.MULTILINE)
-    return _runtime.version, [(file.stat().st_size, file.stat().st_mtime_ns) for file in files], sorted(set(lines))
-
-
-def _cpu_description() -> str:
-    try:
-        return Path("/proc/cpuinfo").read_text()
-    except OSError:
-        return ""
 
 
 def _read(entry: Path) -> bytes | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
+from torch._library.triton import triton_ops_to_kernels
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx import Graph, GraphModule, Interpreter, Node
 from torch.fx.node import map_aggregate
@@ -96,6 +97,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if op.namespace == "prim":  # a question about metadata
             return op(*args, **kwargs)
+        if op.name() in triton_ops_to_kernels:  # AOTAutograd finds the kernels inside it.
+            raise NotPlain
         if op._can_decompose():  # Only then is it known what its result aliases.
             with self:
                 return op.decompose(*args, **kwargs)

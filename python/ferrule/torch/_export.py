@@ -49,7 +49,7 @@ def read(
     else:
         program = source if isinstance(source, ExportedProgram) else _load(source)
     with _reporting("PyTorch could not make the program functional"), recurrent.without_unrolling():
-        program = program.run_decompositions({})
+        program = program.run_decompositions({}, decompose_custom_triton_ops=True)
     return _convert(program, weights or {}, on_host)
 
 

@@ -277,7 +277,7 @@ class _Storage:
     def __init__(self, x: Tensor) -> None:
         g = self.graph = x.graph
         self.start = x.meta.storage_offset()
-        order = _dense_order(x.shape, [g.size_of(stride) for stride in x.meta.stride()])
+        order = dense_order(x.shape, [g.size_of(stride) for stride in x.meta.stride()])
         if order is None:
             raise Unsupported("it reads the memory of a tensor whose elements overlap or have gaps")
         self.order, self.stored = order, x.transpose(order)
@@ -292,14 +292,14 @@ class _Storage:
         return start
 
 
-def _strided_positions(g: Graph, start: Dim, shape: Shape, strides: Shape) -> Tensor:
+def strided_positions(g: Graph, start: Dim, shape: Shape, strides: Shape) -> Tensor:
     total = g.full(shape, start, torch.int64)
     for axis, stride in enumerate(strides):
         total = total + g.positions(shape, axis) * stride
     return total
 
 
-def _dense_order(shape: Shape, strides: Shape) -> list[int] | None:
+def dense_order(shape: Shape, strides: Shape) -> list[int] | None:
     """The axes from the outermost in memory, if the elements neither overlap nor have gaps."""
     order = [axis for axis, size in enumerate(shape) if size == 1]
     extent: Dim = 1
@@ -319,17 +319,17 @@ def _as_strided(g: Graph, x: Tensor, shape: Shape, strides: Shape, offset: Dim |
     if is_alike and (offset is None or offset == g.size_of(x.meta.storage_offset())):
         return x
     storage = _Storage(x if x.base is None else x.base)
-    flat, order = storage.stored.flatten(), _dense_order(shape, strides)
+    flat, order = storage.stored.flatten(), dense_order(shape, strides)
     start = storage.locate(x, shape, strides, offset)
     if order is None:
-        return flat.take(_strided_positions(g, start, shape, strides), 0)
+        return flat.take(strided_positions(g, start, shape, strides), 0)
     return flat.slice(0, start, product(shape)).reshape([shape[axis] for axis in order]).transpose(inverse(order))
 
 
 @lowering(aten.as_strided_scatter, prims.as_strided_scatter)
 def _as_strided_scatter(g: Graph, x: Tensor, part: Tensor, shape: Shape, strides: Shape, offset: Dim | None) -> Tensor:
     storage = _Storage(x)
-    positions = _strided_positions(g, storage.locate(x, shape, strides, offset), shape, strides)
+    positions = strided_positions(g, storage.locate(x, shape, strides, offset), shape, strides)
     flat = storage.stored.flatten().put_at([positions], part.to(x.dtype))
     return flat.reshape(storage.stored.shape).transpose(inverse(storage.order))
 
@@ -338,6 +338,6 @@ def _as_strided_scatter(g: Graph, x: Tensor, part: Tensor, shape: Shape, strides
 def _resize(g: Graph, x: Tensor, _: Any) -> Tensor:
     """New elements, which PyTorch leaves undefined, are zeros."""
     flat, shape = _Storage(x).stored.flatten(), g.shape
-    order = _dense_order(shape, [g.size_of(stride) for stride in g.val.stride()]) or list(range(len(shape)))
+    order = dense_order(shape, [g.size_of(stride) for stride in g.val.stride()]) or list(range(len(shape)))
     flat = flat.pad_axis(0, 0, 0, product(shape) - flat.count)
     return flat.reshape([shape[axis] for axis in order]).transpose(inverse(order))

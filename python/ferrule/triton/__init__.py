@@ -1,0 +1,6 @@
+"""Runs `@triton.jit` kernels through Ferrule. See docs/triton.md."""
+
+from ferrule.triton import _version  # noqa: F401  It refuses another Triton before anything depends on this one.
+from ferrule.triton._driver import Driver
+
+__all__ = ["Driver"]
