@@ -11,7 +11,6 @@ namespace ferrule::triton {
 namespace {
 
 using tile::sizesOf;
-using tile::tileOf;
 using tile::Update;
 
 Update updateOf(tt::Update how) {
@@ -134,8 +133,8 @@ Value Translator::paddingOf(Value padsWithNan, Type tile) {
                   sizesOf(type));
 }
 
-Value Translator::load(Place place, Value other, bool isVolatile) {
-  auto &[p, mask] = place;
+Value Translator::load(const Place &place, Value other, bool isVolatile) {
+  const auto &[p, mask] = place;
   auto flip = [&](const Known &x) { return b.transpose(x, {1, 0}); };
   if (isColumnMajor(p))
     return flip(load({flip(p), flip(mask)}, flip(other).value, isVolatile))
@@ -145,8 +144,8 @@ Value Translator::load(Place place, Value other, bool isVolatile) {
                               other, isVolatile);
 }
 
-void Translator::store(Place place, Value value) {
-  auto &[p, mask] = place;
+void Translator::store(const Place &place, Value value) {
+  const auto &[p, mask] = place;
   auto flip = [&](const Known &x) { return b.transpose(x, {1, 0}); };
   if (isColumnMajor(p))
     return store({flip(p), flip(mask)}, flip(value).value);
@@ -154,9 +153,9 @@ void Translator::store(Place place, Value value) {
                         p.scattered, mask.rest, value);
 }
 
-Value Translator::update(Place place, Update how, Value value, bool relaxed,
-                         Value expected) {
-  auto &[p, mask] = place;
+Value Translator::update(const Place &place, Update how, Value value,
+                         bool relaxed, Value expected) {
+  const auto &[p, mask] = place;
   return tile::AtomicOp::create(b, value.getType(), p.buffer, p.offset,
                                 p.strides, mask.lows, mask.highs, p.scattered,
                                 mask.rest, value, expected, how, relaxed);

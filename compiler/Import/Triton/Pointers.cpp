@@ -230,7 +230,7 @@ Known Pointers::add(const Known &a, Known b, int64_t sign) {
   return sum;
 }
 
-Known Pointers::advance(Known pointers, const Known &steps) {
+Known Pointers::advance(const Known &pointers, const Known &steps) {
   return add(pointers, steps, 1);
 }
 

@@ -79,7 +79,7 @@ public:
   /// Says what is known of `result`, which an op of `arith` gave for
   /// `operands`.
   Known describe(Value result, Operation *op, ArrayRef<Known> operands);
-  Known advance(Known pointers, const Known &steps);
+  Known advance(const Known &pointers, const Known &steps);
   Known intersect(const Known &a, const Known &b);
 
   Known pointerTo(Value buffer);

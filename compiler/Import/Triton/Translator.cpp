@@ -28,10 +28,11 @@ bool isUsable(Type type) {
     return isUsable(memory.getElementType());
   if (auto tile = dyn_cast<RankedTensorType>(type)) {
     int64_t count = 1;
-    for (int64_t size : tile.getShape())
-      if (size <= 0 || size > largestTile || !llvm::isPowerOf2_64(size) ||
-          (count *= size) > largestTile)
+    for (int64_t size : tile.getShape()) {
+      if (size <= 0 || size > largestTile / count || !llvm::isPowerOf2_64(size))
         return false;
+      count *= size;
+    }
     return tile.getRank() > 0 && isUsable(tile.getElementType());
   }
   return isa<ttg::TokenType>(type) ||

@@ -85,9 +85,9 @@ private:
   FailureOr<Place> placeOfRows(Value descriptor, Value rows, Value column,
                                Type tile);
   Value paddingOf(Value padsWithNan, Type tile);
-  Value load(Place place, Value other, bool isVolatile = false);
-  void store(Place place, Value value);
-  Value update(Place place, tile::Update how, Value value, bool relaxed,
+  Value load(const Place &place, Value other, bool isVolatile = false);
+  void store(const Place &place, Value value);
+  Value update(const Place &place, tile::Update how, Value value, bool relaxed,
                Value expected = {});
   LogicalResult reduceInto(FailureOr<Place> place, tt::BlockUpdate how,
                            Value descriptor, Value value);
