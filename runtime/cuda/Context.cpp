@@ -179,9 +179,10 @@ void Context::submit() {
 
 void Context::launchIntoCapture() {
   Branches branches(stream);
+  bool afterKernels = endsInKernels(stream);
   for (size_t i = 0; i < recording.launches.size(); ++i)
-    resources->launcher.enqueue(recording, i,
-                                branches.streamOf(recording.launches[i]));
+    resources->launcher.enqueue(
+        recording, i, branches.streamOf(recording.launches[i]), afterKernels);
   branches.join();
 }
 

@@ -12,6 +12,33 @@ namespace {
 /// driver does not synchronise its graph functions. Replaying takes no lock.
 std::mutex editing;
 
+constexpr std::string_view action = "capture a graph";
+
+/// The nodes that the stream's next launch will wait for.
+std::vector<CUgraphNode> frontierOf(CUstream stream) {
+  CUstreamCaptureStatus status{};
+  const CUgraphNode *frontier = nullptr;
+  const CUgraphEdgeData *edges = nullptr;
+  size_t count = 0;
+  check(driver().cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr,
+                                        &frontier, &edges, &count),
+        action);
+  return {frontier, frontier + count};
+}
+
+std::vector<CUgraphNode> dependenciesOf(CUgraphNode node) {
+  size_t count = 0;
+  check(driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count),
+        action);
+  std::vector<CUgraphNode> nodes(count);
+  std::vector<CUgraphEdgeData> edges(count);
+  if (count > 0)
+    check(driver().cuGraphNodeGetDependencies(node, nodes.data(), edges.data(),
+                                              &count),
+          action);
+  return nodes;
+}
+
 /// Captures launches, and tells which nodes each one added.
 class Capture {
 public:
@@ -84,33 +111,6 @@ private:
     return graph;
   }
 
-  static constexpr std::string_view action = "capture a graph";
-
-  /// The nodes that the stream's next launch will wait for.
-  static std::vector<CUgraphNode> frontierOf(CUstream stream) {
-    CUstreamCaptureStatus status{};
-    const CUgraphNode *frontier = nullptr;
-    const CUgraphEdgeData *edges = nullptr;
-    size_t count = 0;
-    check(driver().cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr,
-                                          &frontier, &edges, &count),
-          action);
-    return {frontier, frontier + count};
-  }
-
-  static std::vector<CUgraphNode> dependenciesOf(CUgraphNode node) {
-    size_t count = 0;
-    check(driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count),
-          action);
-    std::vector<CUgraphNode> nodes(count);
-    std::vector<CUgraphEdgeData> edges(count);
-    if (count > 0)
-      check(driver().cuGraphNodeGetDependencies(node, nodes.data(),
-                                                edges.data(), &count),
-            action);
-    return nodes;
-  }
-
   Launcher &launcher;
   OwnedStream bodyStream;
   CUstream stream;
@@ -125,6 +125,13 @@ CUgraphNodeType typeOf(CUgraphNode node) {
 }
 
 } // namespace
+
+bool endsInKernels(CUstream stream) {
+  std::vector<CUgraphNode> nodes = frontierOf(stream);
+  return !nodes.empty() && std::ranges::all_of(nodes, [](CUgraphNode node) {
+    return typeOf(node) == CU_GRAPH_NODE_TYPE_KERNEL;
+  });
+}
 
 std::unique_ptr<Graph> Graph::build(Launcher &launcher,
                                     const Recording &recording) {

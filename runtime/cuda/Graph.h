@@ -8,6 +8,10 @@ namespace ferrule::runtime::cuda {
 
 using OwnedGraph = Owned<CUgraph, &Driver::cuGraphDestroy>;
 
+/// Whether the next launch on a stream that is being captured will wait for
+/// kernels and nothing else.
+bool endsInKernels(CUstream stream);
+
 class Graph {
 public:
   /// Null if the launches cannot be captured.

@@ -5,14 +5,15 @@ namespace {
 
 /// Whether all that the launch waits for directly is a kernel. A fork holds
 /// nothing else, so its branches look to what came before it.
-bool followsKernels(const Recording &recording, size_t position) {
+bool followsKernels(const Recording &recording, size_t position, bool atStart) {
   const std::vector<Launch> &launches = recording.launches;
   const Launch &launch = launches[position];
   while (launch.fork != 0 && position > 0 &&
          launches[position - 1].fork == launch.fork &&
          launches[position - 1].branch != launch.branch)
     --position;
-  return position > 0 && launches[position - 1].kind <= Launch::Kind::Library;
+  return position == 0 ? atStart
+                       : launches[position - 1].kind <= Launch::Kind::Library;
 }
 
 } // namespace
@@ -36,13 +37,14 @@ CUdeviceptr Launcher::workspaceOf(size_t branch) {
 }
 
 void Launcher::enqueue(const Recording &recording, size_t position,
-                       CUstream stream) {
+                       CUstream stream, bool afterKernels) {
   const Launch &launch = recording.launches[position];
   std::span<const Word> words = recording.wordsOf(launch);
   switch (launch.kind) {
   case Launch::Kind::Kernel: {
     program.kernel(launch.index)
-        .launch(words, buffer, followsKernels(recording, position), stream);
+        .launch(words, buffer,
+                followsKernels(recording, position, afterKernels), stream);
     break;
   }
   case Launch::Kind::Library:

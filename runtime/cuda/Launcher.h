@@ -17,7 +17,9 @@ public:
   Launcher &operator=(const Launcher &) = delete;
 
   /// Enqueues the launch at `position` of the recording, which is no loop's.
-  void enqueue(const Recording &recording, size_t position, CUstream stream);
+  /// With `afterKernels`, the recording's first launches follow only kernels.
+  void enqueue(const Recording &recording, size_t position, CUstream stream,
+               bool afterKernels = false);
 
   /// A kernel launch as a graph's node. Valid until the next use of this.
   CUDA_KERNEL_NODE_PARAMS kernelNode(const Recording &recording,
