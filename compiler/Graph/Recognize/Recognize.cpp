@@ -36,6 +36,23 @@ Value narrowFusedOp(GraphBuilder &g, stablehlo::ConvertOp convert) {
   return result.on(narrowed).materialize(g, shapeOf(convert.getResult()));
 }
 
+/// convert(view(x))  =>  view(convert(x)), where it narrows an x that has other
+/// readers or was just widened. Readers that all narrow x then share one
+/// result, and x itself is never stored.
+Value narrowBeforeView(GraphBuilder &g, stablehlo::ConvertOp convert) {
+  Type narrow = getElementTypeOrSelf(convert.getType());
+  View view = View(convert.getOperand()).traced();
+  Value source = view.source();
+  Type wide = getElementTypeOrSelf(source);
+  if (source == convert.getOperand() || view.repeats() ||
+      !isStandardFloat(wide) || !isStandardFloat(narrow) ||
+      bytesOf(narrow) >= bytesOf(wide) ||
+      !(view.isShared() || source.getDefiningOp<stablehlo::ConvertOp>()))
+    return {};
+  return view.on(g.convert(source, narrow))
+      .materialize(g, shapeOf(convert.getResult()));
+}
+
 struct RecognizePass : impl::RecognizePassBase<RecognizePass> {
   // Attention is found among the fused ops of the first sweep, once the ops
   // that they replaced no longer count as uses.
@@ -52,6 +69,10 @@ struct RecognizePass : impl::RecognizePassBase<RecognizePass> {
     Rules attention;
     addAttentionRules(attention);
     attention.apply(getOperation());
+
+    Rules narrowing;
+    narrowing.add(narrowBeforeView);
+    narrowing.apply(getOperation());
   }
 };
 

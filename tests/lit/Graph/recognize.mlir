@@ -85,3 +85,20 @@ func.func @gelu(%x: tensor<8xbf16>) -> tensor<8xbf16> {
   %4 = stablehlo.multiply %3, %x : tensor<8xbf16>
   return %4 : tensor<8xbf16>
 }
+
+// -----
+
+// Two views that are both narrowed share one convert.
+// CHECK-LABEL: @narrowed_views
+// CHECK: %[[NARROW:.*]] = stablehlo.convert %arg0
+// CHECK-NOT: convert
+// CHECK: stablehlo.transpose %[[NARROW]]
+// CHECK-NOT: convert
+// CHECK: stablehlo.reshape %[[NARROW]]
+func.func @narrowed_views(%x: tensor<4x6xf32>) -> (tensor<6x4xbf16>, tensor<24xbf16>) {
+  %0 = stablehlo.transpose %x, dims = [1, 0] : (tensor<4x6xf32>) -> tensor<6x4xf32>
+  %1 = stablehlo.convert %0 : (tensor<6x4xf32>) -> tensor<6x4xbf16>
+  %2 = stablehlo.reshape %x : (tensor<4x6xf32>) -> tensor<24xf32>
+  %3 = stablehlo.convert %2 : (tensor<24xf32>) -> tensor<24xbf16>
+  return %1, %3 : tensor<6x4xbf16>, tensor<24xbf16>
+}
