@@ -36,6 +36,37 @@ bool suitsTensorCores(fused::ConvolutionOp op) {
          (element.isF32() && Target::of(op).computeCapability() == 90);
 }
 
+/// A convolution of few channels whose windows lie side by side, as an image's
+/// patches do  =>  a pointwise one, whose channels are a whole window.
+bool flattenPatches(fused::ConvolutionOp op) {
+  Shape input = shapeOf(op.getInput()), filter = shapeOf(op.getFilter()),
+        result = shapeOf(op.getResult());
+  Axes zeros(2, 0), ones(2, 1);
+  for (int d : {0, 1})
+    if (filter[d] != op.getStrides()[d] ||
+        input[1 + d] != result[1 + d] * filter[d])
+      return false;
+  if (filter[0] == 1 || filter[2].isMultipleOf(channelVector) ||
+      op.getGroups() != 1 || op.getDilations() != ArrayRef(ones) ||
+      op.getPaddingLow() != ArrayRef(zeros) || !suitsTensorCores(op))
+    return false;
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  Expr row = filter[1] * filter[2], window = filter[0] * row;
+  Value patches =
+      graph.transpose(graph.reshape(op.getInput(), {input[0], result[1],
+                                                    filter[0], result[2], row}),
+                      {0, 1, 3, 2, 4});
+  op.getInputMutable().set(
+      graph.reshape(plan::MaterializeOp::create(builder, op.getLoc(), patches),
+                    {input[0], result[1], result[2], window}));
+  op.getFilterMutable().set(
+      graph.reshape(op.getFilter(), {1, 1, window, filter[3]}));
+  op.setStrides(ones);
+  op.setPaddingHigh(zeros);
+  return true;
+}
+
 /// A convolution of few channels, such as an image's three  =>  one whose
 /// channels are a whole row of the filter's window. The spare channels are zero
 /// in both operands, so no infinity outside a window reaches its sum.
@@ -79,7 +110,10 @@ void widen(fused::ConvolutionOp op) {
 
 void widenChannels(ModuleOp module) {
   if (Target::of(module).isCuda())
-    module.walk(widen);
+    module.walk([](fused::ConvolutionOp op) {
+      if (!flattenPatches(op))
+        widen(op);
+    });
 }
 
 } // namespace ferrule

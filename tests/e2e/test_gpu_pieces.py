@@ -49,6 +49,7 @@ test_pieces = differential(
         exact_case("batches", jnp.matmul, whole(5, 72, 136), whole(5, 136, 88), **F32),
         conv("windows-cross-images", (3, 13, 11, 72), (3, 3, 72, 40)),
         conv("unaligned-channels", (2, 9, 8, 21), (3, 2, 21, 35), (2, 1)),
+        conv("patches", (2, 48, 32, 3), (16, 16, 3, 40), (16, 16)),
         conv("three-channels", (2, 64, 64, 3), (7, 7, 3, 64), (2, 2)),
     ]
 )

@@ -103,6 +103,7 @@ CONVOLUTIONS = [
     conv("wide-stride", (2, 40, 40, 32), (2, 2, 32, 16), (9, 9)),
     conv("half-steps", (2, 12, 9, 96), (3, 3, 96, 96)),
     conv("split-taps", (1, 7, 7, 512), (3, 3, 512, 64)),
+    conv("patches", (2, 28, 15, 3), (14, 5, 3, 24), (14, 5)),
     conv("padded-channels", (2, 64, 64, 3), (7, 7, 3, 64), (2, 2)),
     case("infinities-stay-in-their-windows", convolve, special(2, 9, 9, 40, share=0.001), normal(3, 3, 40, 16)),
 ]
