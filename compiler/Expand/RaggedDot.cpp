@@ -3,7 +3,6 @@
 
 #include "compiler/Expand/Expansions.h"
 
-#include "compiler/Expand/GroupedProduct.h"
 #include "compiler/Support/Target.h"
 #include "mlir/IR/Verifier.h"
 
@@ -69,17 +68,26 @@ Values expand(Graph &g, chlo::RaggedDotOp op) {
     rhs = g.convert(rhs, elementOf(op));
   }
 
-  // Hopper's matmul reads each tile's matrix in place, where others would copy
-  // it.
+  // Hopper's matmul takes rows [M, K] and matrices [G, K, N] as they are.
+  constexpr int64_t mostGroups = 1024;
+  Expr elements = elementCount(lhs) * elementCount(rhs);
   if (Target::of(op).computeCapability() == 90 &&
-      (elementOf(lhs).isBF16() || elementOf(lhs).isF16()) && rankOf(lhs) == 2 &&
-      rankOf(rhs) == 3 && rankOf(sizes) == 1 && ragged == 0 &&
-      lhsBatch.empty() && lhsSummed == Axes{1} && list(5).size() == 1 &&
-      (elementCount(lhs) * elementCount(rhs)).constant().value_or(0) > 0) {
+      (elementOf(lhs).isBF16() || elementOf(lhs).isF16()) &&
+      (elementOf(op) == elementOf(lhs) || elementOf(op).isF32()) &&
+      rankOf(lhs) == 2 && rankOf(rhs) == 3 && rankOf(sizes) == 1 &&
+      ragged == 0 && lhsBatch.empty() && lhsSummed == Axes{1} &&
+      list(5).size() == 1 && elements.constant().value_or(0) > 0 &&
+      elementCount(sizes).constant().value_or(INT64_MAX) <= mostGroups) {
     Axes order = join(list(5), rhsSummed);
-    return {multiplyInGroups(
-        g, lhs, g.transpose(rhs, join(order, axesExcept(3, order))), sizes,
-        elementOf(op))};
+    rhs = g.transpose(rhs, join(order, axesExcept(3, order)));
+    auto numbers =
+        llvm::map_to_vector(ArrayRef<Axes>{{}, {}, {1}, {1}, {0}, {0}},
+                            [&](const Axes &axes) -> Attribute {
+                              return g.builder.getI64TensorAttr(axes);
+                            });
+    return {chlo::RaggedDotOp::create(g.builder, op.getType(), lhs, rhs, sizes,
+                                      g.builder.getArrayAttr(numbers),
+                                      nullptr)};
   }
 
   if (auto *summed = llvm::find(lhsSummed, ragged); summed != lhsSummed.end()) {

@@ -1,5 +1,6 @@
 #include "compiler/Plan/Work.h"
 
+#include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Plan/BufferAssignment.h"
@@ -26,6 +27,9 @@ Expr flopsOf(Operation *any) {
   return llvm::TypeSwitch<Operation *, Expr>(any)
       .Case([](fused::MatmulOp op) {
         return 2 * elementCount(op.getResult()) * shapeOf(op.getLhs())[2];
+      })
+      .Case([](chlo::RaggedDotOp op) {
+        return 2 * elementCount(op.getResult()) * shapeOf(op.getLhs())[1];
       })
       .Case([](fused::ConvolutionOp op) {
         Shape filter = shapeOf(op.getFilter());

@@ -20,9 +20,10 @@ Contraction::Contraction(Operation *op)
     depth = product(ArrayRef(right).drop_back());
     depthRun = right[2];
   } else {
-    batch = shape[0];
-    rows = shape[1];
-    columns = shape[2];
+    // A ragged product has no batch, but a right matrix for each group of rows.
+    batch = shape.size() == 3 ? shape[0] : 1;
+    rows = shape.end()[-2];
+    columns = shape.back();
     depth = depthRun = right[1];
   }
 }
@@ -50,7 +51,7 @@ Index Contraction::rhsIndex(const Expr &b, const Expr &k, const Expr &n) const {
 Index Contraction::resultIndex(const Expr &b, const Expr &m,
                                const Expr &n) const {
   if (!convolution)
-    return {b, m, n};
+    return rankOf(result) == 3 ? Index{b, m, n} : Index{m, n};
   Index index = delinearize(m, ArrayRef<Expr>(shapeOf(result)).drop_back());
   index.push_back(b * columns + n);
   return index;

@@ -3,6 +3,7 @@
 #include "compiler/Backend/Generator/Gpu/ByteFloats.h"
 #include "compiler/Backend/Generator/Gpu/Pieces.h"
 #include "compiler/Backend/Generator/Gpu/ProductTiles.h"
+#include "compiler/Dialect/Chlo/ChloOps.h"
 
 namespace ferrule::generator {
 namespace {
@@ -57,7 +58,7 @@ std::optional<BulkSource> HopperFactors::left(const Contraction &product) {
       lhs =
           BulkSource::ofWindows(product.lhs, windowOf(op, 0), windowOf(op, 1));
   } else {
-    lhs = BulkSource::ofMatrices(product.lhs, 1);
+    lhs = BulkSource::ofMatrices(product.lhs, shapeOf(product.lhs).size() - 2);
   }
   if (lhs && isByteFloat(product.element))
     return lhs->inPairs(Order::RowMajor);
@@ -79,7 +80,8 @@ std::optional<HopperFactors> HopperFactors::of(const Contraction &product) {
 
   size_t depthAxis = filter.size() - 2;
   std::optional<PickedMatrices> picked;
-  if (!product.convolution && !inPieces)
+  auto ragged = product.result.getDefiningOp<chlo::RaggedDotOp>();
+  if (!product.convolution && !inPieces && !ragged)
     picked = PickedMatrices::of(product.rhs);
   std::optional<BulkSource> lhs = left(product);
   std::optional<BulkSource> rhs =
@@ -90,7 +92,13 @@ std::optional<HopperFactors> HopperFactors::of(const Contraction &product) {
     rhs = rhs->inPairs(Order::ColumnMajor);
   if (!lhs || !rhs)
     return std::nullopt;
-  return HopperFactors{*lhs, *rhs, steps, depth, picked, inPieces};
+  return HopperFactors{*lhs,
+                       *rhs,
+                       steps,
+                       depth,
+                       picked,
+                       inPieces,
+                       ragged ? ragged.getGroupSizes() : Value()};
 }
 
 } // namespace ferrule::generator

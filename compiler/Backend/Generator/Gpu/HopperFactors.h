@@ -27,6 +27,8 @@ struct HopperFactors {
   std::optional<PickedMatrices> picked;
   /// If set, `lhs` is f32, and the outermost axis of `rhs` numbers its pieces.
   bool inPieces;
+  /// Those of a ragged product, whose `rhs` has a matrix for each; else null.
+  Value groupSizes;
 };
 
 } // namespace ferrule::generator

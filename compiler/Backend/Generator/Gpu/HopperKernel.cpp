@@ -10,6 +10,7 @@
 
 #include "compiler/Backend/Generator/Gpu/PartialSums.h"
 #include "compiler/Backend/Generator/Gpu/Pieces.h"
+#include "compiler/Backend/Generator/Gpu/RowGroups.h"
 #include "compiler/Backend/Generator/Gpu/Variants.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -26,7 +27,6 @@ public:
   Matmul(Job &job, const Contraction &product, const HopperFactors &factors,
          const HopperSchedule &schedule)
       : product(product), factors(factors), s(schedule),
-        grid(gridOf(product, factors, s)),
         k(job, product.convolution ? "hopper_convolution" : "hopper_matmul",
           s.threads()),
         a(k, tileElement(), s.rows, s.leftWidth(), factors.lhs.order, s.stages),
@@ -38,12 +38,15 @@ public:
                s.slots * warpgroupRows, s.columns),
         stageFull(k, s.stages), stageFree(k, s.stages), slabFull(k, s.slabs()),
         slabFree(k, s.slabs()), lhs(k, factors.lhs, a),
-        rhs(k, factors.rhs, b, s.sharers) {
+        rhs(k, factors.rhs, b, s.sharers), groups(findGroups()),
+        grid(gridOf(paddedProduct(), factors, s)) {
     k.setCluster(s.cluster());
     k.setResidentBlocks(1);
     Expr count = grid.count();
     int64_t shares = s.splits * s.parts;
-    Expr clusters = shares > 1 ? count * s.parts : atMost(count, s.clusters);
+    Expr clusters =
+        shares > 1 ? count * s.parts
+                   : atMost(groups ? count.bounds().max : count, s.clusters);
     Expr block = k.launch(clusters * s.cluster());
     cluster = block / s.cluster();
     sharer = block % s.sharers;
@@ -52,7 +55,7 @@ public:
       split = cluster / count;
       cluster = cluster % count;
     }
-    turns = shares > 1 || count.bounds().max <= s.clusters ? 1
+    turns = shares > 1 || (!groups && count.bounds().max <= s.clusters) ? 1
             : count.isMultipleOf(s.clusters)
                 ? count / s.clusters
                 : ceilDiv(count - cluster, s.clusters);
@@ -100,6 +103,19 @@ private:
     return factors.inPieces ? k.builder.getBF16Type() : product.element;
   }
 
+  std::optional<RowGroups> findGroups() {
+    if (!factors.groupSizes)
+      return std::nullopt;
+    return RowGroups(k, factors.groupSizes, product.rows.constantTerm(),
+                     s.rows);
+  }
+
+  Contraction paddedProduct() const {
+    Contraction padded = product;
+    padded.rows = groups ? groups->paddedRows : product.rows;
+    return padded;
+  }
+
   void either(Val condition, function_ref<void()> first,
               function_ref<void()> second) {
     k.choose(
@@ -110,13 +126,14 @@ private:
   TileOrigin originOf(const Expr &turn) {
     TileOrigin origin =
         grid.origin(k, k.within(turn * s.clusters + cluster, grid.count()));
-    if (Expr row = moveInside(origin.row, grid.rows, product.rows);
-        row != origin.row)
+    if (groups)
+      origin = groups->place(origin);
+    else if (Expr row = moveInside(origin.row, grid.rows, product.rows);
+             row != origin.row)
       origin.firstOwnRow = std::exchange(origin.row, row);
     if (Expr column = moveInside(origin.column, grid.columns, product.columns);
         column != origin.column)
       origin.firstOwnColumn = std::exchange(origin.column, column);
-
     return origin.below(sharer * s.rows);
   }
 
@@ -146,7 +163,7 @@ private:
   cornersOf(const TileOrigin &origin, const Expr &matrix, const Expr &step) {
     Index taps = delinearize(firstStep + step, factors.stepShape);
     Expr depth = taps.pop_back_val() * s.depth;
-    Index left{origin.batch}, right{matrix};
+    Index left(groups ? 0 : 1, origin.batch), right{matrix};
     if (fused::ConvolutionOp op = product.convolution) {
       right = taps;
       left.clear();
@@ -175,8 +192,9 @@ private:
     };
 
     // Weights do not wait for the kernel before this one.
-    Expr early =
-        rhs.isStable() && !factors.picked ? k.minimum(steps, s.stages) : 0;
+    Expr early = rhs.isStable() && !factors.picked && !groups
+                     ? k.minimum(steps, s.stages)
+                     : 0;
     TileOrigin first = originOf(0);
     k.forEach(early, [&](const Expr &step) {
       loadRight(step, cornersOf(first, first.batch, step).second);
@@ -186,6 +204,7 @@ private:
     k.forEach(turns, [&](const Expr &turn) {
       TileOrigin origin = originOf(turn);
       Expr matrix = factors.picked ? factors.picked->place(k, origin.batch)
+                    : groups       ? k.minimum(origin.batch, groups->count - 1)
                                    : origin.batch;
       k.forEach(steps, [&](const Expr &step) {
         Expr n = turn * steps + step, stage = n % s.stages;
@@ -310,15 +329,17 @@ private:
   void multiply(const Expr &warp) {
     // Products draw most of the power, which is what limits a long kernel.
     Expr spare = grid.rowTiles * grid.rows - product.rows;
-    bool maySkip = ownSlabs() == 1 && s.splits * s.parts == 1 &&
-                   spare.isConstant() && spare.constantTerm() >= warpgroupRows;
+    bool maySkip =
+        ownSlabs() == 1 && s.splits * s.parts == 1 &&
+        (groups ? s.slabs() > 1
+                : spare.isConstant() && spare.constantTerm() >= warpgroupRows);
     k.forEach(turns, [&](const Expr &turn) {
       if (!maySkip)
         return multiplyTile(warp, turn);
       TileOrigin slab = originOf(turn).below(slabOf(warp, 0) * warpgroupRows);
       either(
           k.less(slab.firstOwnRow, slab.row + warpgroupRows) &
-              k.less(slab.row, product.rows),
+              k.less(slab.row, slab.endRow.value_or(product.rows)),
           [&] { multiplyTile(warp, turn); }, [&] { skipTile(warp, turn); });
     });
   }
@@ -380,7 +401,9 @@ private:
           Val sum = staged.load(first, column);
           for (int64_t part : llvm::seq<int64_t>(1, s.splits))
             sum = sum + staged.load(first + part * share, column);
-          return sum;
+          // The rows of no group are zero.
+          return groups ? select(k.less(origin.batch, groups->count), sum, 0)
+                        : sum;
         };
         finisher.run(origin.below(slab * warpgroupRows + split * share), sums,
                      [&] { slabFull.wait(slab, turn); });
@@ -392,12 +415,13 @@ private:
   const Contraction &product;
   const HopperFactors &factors;
   const HopperSchedule s;
-  const TileGrid grid;
   GpuKernel k;
   const SharedTile a, b;
   const StagedSums staged;
   const Barriers stageFull, stageFree, slabFull, slabFree;
   const TensorMap lhs, rhs;
+  const std::optional<RowGroups> groups;
+  const TileGrid grid;
   /// This block's cluster, and its place in it.
   Expr cluster, sharer;
   /// Its share of the sum.

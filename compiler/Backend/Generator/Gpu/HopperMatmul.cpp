@@ -9,6 +9,7 @@
 #include "compiler/Backend/Generator/Gpu/ProductTiles.h"
 #include "compiler/Backend/Generator/Gpu/Variants.h"
 #include "compiler/Backend/Generator/Templates.h"
+#include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 #include "compiler/Plan/Indexing.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -67,7 +68,20 @@ void cutIntoPieces(Operation *op, RewriterBase &rewriter) {
   op->setOperand(1, storeAsPieces(rewriter, product.rhs, order));
 }
 
+/// A ragged product has no other template, so the engine must be able to read
+/// it.
+void alignRaggedFactors(Operation *op, RewriterBase &rewriter) {
+  for (OpOperand &factor : op->getOpOperands().take_front(2))
+    if (size_t rank = rankOf(factor.get());
+        !BulkSource::ofMatrices(factor.get(), rank - 2))
+      factor.set(storeInChunks(rewriter, factor.get(), axesUpTo(rank)));
+}
+
 bool accepts(Operation *op, const Target &target) {
+  // The expansion has left only the form that the kernel takes.
+  if (isa<chlo::RaggedDotOp>(op))
+    return target.computeCapability() == 90;
+
   if (target.computeCapability() != 90 || !plainGpuMatmul.accepts(op, target))
     return false;
   return tensorCoreMatmul.accepts(op, target) || suitsPieces(Contraction(op)) ||
@@ -104,6 +118,8 @@ bool fillsSectors(const BulkSource &source) {
 /// It measures level with the libraries on the largest products, and ahead on
 /// smaller ones and where there is an epilogue. The exceptions go to them.
 int benefit(Operation *op, const Target &target) {
+  if (isa<chlo::RaggedDotOp>(op))
+    return Benefit::tuned;
   Contraction product(op);
   if (product.element.isF32())
     return isWorthCutting(product) ? Benefit::tuned : Benefit::plain;
@@ -120,6 +136,8 @@ int benefit(Operation *op, const Target &target) {
 }
 
 void prepare(Operation *op, RewriterBase &rewriter, const Target &target) {
+  if (isa<chlo::RaggedDotOp>(op))
+    return alignRaggedFactors(op, rewriter);
   if (Contraction product(op); product.element.isF32()) {
     if (isWorthCutting(product))
       cutIntoPieces(op, rewriter);
@@ -163,6 +181,12 @@ SmallVector<HopperProblem> sampleProblems(plan::SegmentOp segment,
         epilogueBytes(segment, product, factors),
         factors.inPieces,
         (elementCount(product.result) * factors.steps()).isConstant()};
+    if (factors.groupSizes) {
+
+      problem.groups = elementCount(factors.groupSizes).constantTerm();
+      problem.batch = std::min(problem.groups, problem.rows);
+      problem.rows /= problem.batch;
+    }
     if (problems.empty() || problems.back().work() < problem.work())
       problems.push_back(problem);
   }

@@ -1,6 +1,6 @@
 #include "compiler/Backend/Generator/Gpu/HopperSchedule.h"
 
-#include "compiler/Backend/Generator/Gpu/ProductTiles.h"
+#include "compiler/Backend/Generator/Gpu/RowGroups.h"
 
 namespace ferrule::generator {
 namespace {
@@ -8,6 +8,10 @@ namespace {
 int64_t ceiling(int64_t a, int64_t b) { return llvm::divideCeilSigned(a, b); }
 
 int64_t tileCount(const HopperProblem &problem, const HopperSchedule &s) {
+  // On average a group leaves half a tile unused.
+  if (problem.groups > 0)
+    return problem.batch * std::max(problem.rows + s.rows / 2, s.rows) /
+           s.rows * ceiling(problem.columns, s.columns);
   return problem.batch * ceiling(problem.rows, s.rows * s.sharers) *
          ceiling(problem.columns, s.columns);
 }
@@ -17,7 +21,7 @@ int64_t tileCount(const HopperProblem &problem, const HopperSchedule &s) {
 bool shouldShare(const HopperProblem &problem, const HopperSchedule &s,
                  const Target &target) {
   int64_t rowTiles = ceiling(problem.rows, s.rows);
-  return s.columns == 256 && problem.steps >= 12 &&
+  return problem.groups == 0 && s.columns == 256 && problem.steps >= 12 &&
          (rowTiles % 2 == 0 || rowTiles > 64) &&
          tileCount(problem, s) >= 3 * multiprocessors(target);
 }
@@ -36,7 +40,10 @@ bool canSplit(const HopperProblem &problem, const HopperSchedule &s,
 /// once there are three of those.
 void complete(HopperSchedule &s, const HopperProblem &problem,
               const Target &target) {
-  constexpr int64_t bufferBytes = (227 << 10) - 512, mostStages = 12;
+  constexpr int64_t mostStages = 12;
+  int64_t bufferBytes =
+      (227 << 10) - 512 -
+      (problem.groups > 0 ? RowGroups::sharedBytes(problem.groups) : 0);
   s.depth = problem.depth;
   int64_t tiles = tileCount(problem, s);
   s.clusters = multiprocessors(target) / s.cluster();
@@ -51,7 +58,9 @@ void complete(HopperSchedule &s, const HopperProblem &problem,
     s.slots /= 2;
   int64_t steps =
       ceiling(problem.steps, s.splits * s.parts) * ceiling(tiles, s.clusters);
-  s.stages = std::min({stagesWith(s.slots), steps, mostStages});
+  s.stages = std::min({stagesWith(s.slots),
+                       std::max<int64_t>(steps, problem.groups > 0 ? 2 : 1),
+                       mostStages});
 }
 
 /// Ranks the schedules of one problem. The constants are fitted to timings of
@@ -111,6 +120,7 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
 double costOf(HopperSchedule s, const HopperProblem &problem,
               const Target &target) {
   if ((s.splits > 1 && !canSplit(problem, s, target)) ||
+      (problem.groups > 0 && s.cluster() > 1) ||
       (problem.hasLinesAcross && s.columns % 32 != 0))
     return std::numeric_limits<double>::infinity();
   // Sharing is a matter of a few percent, which the model does not capture.
@@ -175,7 +185,8 @@ SmallVector<HopperSchedule> allShapes(const HopperProblem &problem,
   SmallVector<HopperSchedule> shapes =
       problem.inPieces ? shapesForPieces() : shapesForHalves();
   // Where tiles are few, as many parts as fill the GPU.
-  for (size_t i : llvm::seq(problem.isStatic ? shapes.size() : 0)) {
+  for (size_t i :
+       llvm::seq(problem.isStatic && problem.groups == 0 ? shapes.size() : 0)) {
     HopperSchedule s = shapes[i];
     s.parts = std::min(multiprocessors(target) / tileCount(problem, s),
                        problem.steps / 4);

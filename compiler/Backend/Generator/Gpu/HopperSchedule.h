@@ -26,6 +26,9 @@ struct HopperProblem {
   bool inPieces;
   /// Whether its sizes are known, as those of a workspace must be.
   bool isStatic;
+  /// Those of a ragged product, or else 0. Its batch is then the groups that
+  /// have rows, and `rows` is their average.
+  int64_t groups = 0;
 };
 
 struct HopperSchedule {

@@ -44,11 +44,12 @@ void requestOtherOperands(GpuKernel &k, Value anchor, const Index &index) {
 /// The rows and the columns of a vector; one of them is 1. It runs down a
 /// column if the epilogue transposes, so that those are neighbours in memory.
 std::pair<int64_t, int64_t> vectorShape(plan::SegmentOp segment,
-                                        const Contraction &product) {
+                                        const Contraction &product,
+                                        bool areRowsAligned) {
   int64_t bytes = elementSizes(segment).first;
   Value result = segment.getYielded().front();
-  for (int64_t down = gpuVectorWidth(product.rows, bytes); down > 1;
-       down /= 2) {
+  for (int64_t down = gpuVectorWidth(product.rows, bytes);
+       areRowsAligned && down > 1; down /= 2) {
     Index index =
         product.resultIndex(probe(0, product.batch),
                             probe(1, product.rows / down) * down + lanes(down),
@@ -139,7 +140,7 @@ void TileFinisher::run(const TileOrigin &origin,
                        function_ref<Val(const Expr &, const Expr &)> sums,
                        function_ref<void()> waitForSums) const {
   GpuKernel &k = kernel;
-  auto [down, across] = vectorShape(k.job.segment, product);
+  auto [down, across] = vectorShape(k.job.segment, product, !origin.endRow);
   int64_t &width = down > 1 ? down : across;
   while (width > 2 && rows * columns / width < threads)
     width /= 2;
@@ -165,8 +166,8 @@ void TileFinisher::run(const TileOrigin &origin,
       Expr row = item / perRow * down, column = item % perRow * across;
       Expr m = origin.row + row, n = origin.column + column;
       Val exists = k.less(thread, workers) & k.less(row, rows) &
-                   k.less(m, product.rows) & k.less(n, product.columns) &
-                   ~k.less(m, origin.firstOwnRow) &
+                   k.less(m, origin.endRow.value_or(product.rows)) &
+                   k.less(n, product.columns) & ~k.less(m, origin.firstOwnRow) &
                    ~k.less(n, origin.firstOwnColumn);
       // What overhangs repeats the edge, so that only the store is conditional.
       m = k.within(k.minimum(m, product.rows - down), product.rows);

@@ -20,12 +20,15 @@ bool isWorthTiling(const Contraction &product);
 /// The first element of a tile of the result.
 struct TileOrigin {
   TileOrigin below(const Expr &rows) const {
-    return {batch, row + rows, column, firstOwnRow, firstOwnColumn};
+    return {batch, row + rows, column, firstOwnRow, firstOwnColumn, endRow};
   }
 
   Expr batch, row, column;
   /// Where tiles overlap, the elements before these are another's to store.
   Expr firstOwnRow, firstOwnColumn;
+  /// For a tile that may start at any row: the rows from here on are not its
+  /// own.
+  std::optional<Expr> endRow;
 };
 
 /// The result, cut into tiles that may overhang it.
