@@ -18,15 +18,14 @@ def ragged(name, rows, sizes, depth=72, columns=264, transposed=False):
     return exact_case(name, function, *operands, dtypes=("bf16",), expected=(expected,), weights=(1,))
 
 
-test_groups = differential(
-    [
-        ragged("most-padding", 516, [129, 129, 129, 129]),
-        ragged("empty-groups", 800, [0, 256, 0, 1, 543, 0]),
-        ragged("rows-left-over", 150, [64, 3, 65]),
-        ragged("fewer-rows-than-groups", 3, [0, 1, 0, 0, 1, 0, 1, 0]),
-        ragged("many-groups", 3000, [7 * i % 11 for i in range(520)], columns=72),
-        ragged("several-tiles-for-a-block", 9000, [1500, 1, 0, 4097, 3300], columns=1032),
-        ragged("transposed-afterwards", 304, [65, 130, 109], transposed=True),
-        ragged("unaligned", 70, [30, 40], depth=21, columns=19),
-    ]
-)
+GROUPS = [
+    ragged("most-padding", 516, [129, 129, 129, 129]),
+    ragged("empty-groups", 800, [0, 256, 0, 1, 543, 0]),
+    ragged("rows-left-over", 150, [64, 3, 65]),
+    ragged("fewer-rows-than-groups", 3, [0, 1, 0, 0, 1, 0, 1, 0]),
+    ragged("many-groups", 3000, [7 * i % 11 for i in range(520)], columns=72),
+    ragged("several-tiles-for-a-block", 9000, [1500, 1, 0, 4097, 3300], columns=1032),
+    ragged("transposed-afterwards", 304, [65, 130, 109], transposed=True),
+    ragged("unaligned", 70, [30, 40], depth=21, columns=19),
+]
+test_groups = differential(GROUPS)

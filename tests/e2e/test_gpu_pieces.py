@@ -38,21 +38,20 @@ def conv(name, image, kernel, *arguments):
     return exact_case(name, lambda x, w: convolve(x, w, *arguments), *operands, **F32)
 
 
-test_pieces = differential(
-    [
-        exact_case("all-bits-on-the-left", jnp.matmul, full_width(150, 72), permutation(72), **F32),
-        exact_case("all-bits-on-the-right", jnp.matmul, permutation(72), full_width(72, 150), **F32),
-        *(product(200, 136, 280, layouts) for layouts in ("mk,kn", "mk,nk", "km,kn")),
-        product(9, 2051, 77),
-        product(2500, 100, 2200, slow=True),
-        product(1030, 520, 1027, "mk,nk", slow=True),
-        exact_case("batches", jnp.matmul, whole(5, 72, 136), whole(5, 136, 88), **F32),
-        conv("windows-cross-images", (3, 13, 11, 72), (3, 3, 72, 40)),
-        conv("unaligned-channels", (2, 9, 8, 21), (3, 2, 21, 35), (2, 1)),
-        conv("patches", (2, 48, 32, 3), (16, 16, 3, 40), (16, 16)),
-        conv("three-channels", (2, 64, 64, 3), (7, 7, 3, 64), (2, 2)),
-    ]
-)
+PRODUCTS = [
+    exact_case("all-bits-on-the-left", jnp.matmul, full_width(150, 72), permutation(72), **F32),
+    exact_case("all-bits-on-the-right", jnp.matmul, permutation(72), full_width(72, 150), **F32),
+    *(product(200, 136, 280, layouts) for layouts in ("mk,kn", "mk,nk", "km,kn")),
+    product(9, 2051, 77),
+    product(2500, 100, 2200, slow=True),
+    product(1030, 520, 1027, "mk,nk", slow=True),
+    exact_case("batches", jnp.matmul, whole(5, 72, 136), whole(5, 136, 88), **F32),
+    conv("windows-cross-images", (3, 13, 11, 72), (3, 3, 72, 40)),
+    conv("unaligned-channels", (2, 9, 8, 21), (3, 2, 21, 35), (2, 1)),
+    conv("patches", (2, 48, 32, 3), (16, 16, 3, 40), (16, 16)),
+    conv("three-channels", (2, 64, 64, 3), (7, 7, 3, 64), (2, 2)),
+]
+test_pieces = differential(PRODUCTS)
 
 ATTENTION = [
     library("ragged-tiles", 2, 131, 197, 3, 64),

@@ -101,4 +101,17 @@ std::optional<HopperFactors> HopperFactors::of(const Contraction &product) {
                        ragged ? ragged.getGroupSizes() : Value()};
 }
 
+bool HopperFactors::canTranspose(const Contraction &product) const {
+  return isTensorCoreType(product.element) && !product.convolution && !picked &&
+         !groupSizes;
+}
+
+HopperFactors HopperFactors::transposed() const {
+  HopperFactors other = *this;
+  std::swap(other.lhs, other.rhs);
+  for (Order *order : {&other.lhs.order, &other.rhs.order})
+    *order = *order == Order::RowMajor ? Order::ColumnMajor : Order::RowMajor;
+  return other;
+}
+
 } // namespace ferrule::generator

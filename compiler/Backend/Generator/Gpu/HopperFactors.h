@@ -17,6 +17,11 @@ struct HopperFactors {
   /// Whether it could read them if they were laid out well.
   static bool suitShape(const Contraction &product);
 
+  /// Whether `transposed` may be used.
+  bool canTranspose(const Contraction &product) const;
+  /// Those of the product's transpose.
+  HopperFactors transposed() const;
+
   Expr steps() const { return product(stepShape); }
 
   BulkSource lhs, rhs;

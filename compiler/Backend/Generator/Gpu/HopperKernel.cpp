@@ -22,11 +22,18 @@ TileGrid gridOf(const Contraction &product, const HopperFactors &factors,
   return {product, s.rows * s.sharers, s.columns, factors.picked.has_value()};
 }
 
+Contraction withSidesSwapped(Contraction product) {
+  std::swap(product.rows, product.columns);
+  return product;
+}
+
 class Matmul {
 public:
-  Matmul(Job &job, const Contraction &product, const HopperFactors &factors,
+  Matmul(Job &job, const Contraction &given, const HopperFactors &sources,
          const HopperSchedule &schedule)
-      : product(product), factors(factors), s(schedule),
+      : s(schedule), given(given),
+        product(s.transposed ? withSidesSwapped(given) : given),
+        factors(s.transposed ? sources.transposed() : sources),
         k(job, product.convolution ? "hopper_convolution" : "hopper_matmul",
           s.threads()),
         a(k, tileElement(), s.rows, s.leftWidth(), factors.lhs.order, s.stages),
@@ -35,7 +42,8 @@ public:
         staged(k,
                s.splits > 1 ? product.accumulator
                             : StagedSums::elementFor(product),
-               s.slots * warpgroupRows, s.columns),
+               s.transposed ? s.columns : s.slots * warpgroupRows,
+               s.transposed ? s.slots * warpgroupRows : s.columns),
         stageFull(k, s.stages), stageFree(k, s.stages), slabFull(k, s.slabs()),
         slabFree(k, s.slabs()), lhs(k, factors.lhs, a),
         rhs(k, factors.rhs, b, s.sharers), groups(findGroups()),
@@ -177,27 +185,36 @@ private:
   /// Steps are numbered on through all of a block's tiles. Step `n` uses stage
   /// `n % stages`, in that stage's phase `n / stages`.
   void load() {
-    auto loadRight = [&](const Expr &stage, const TensorMap::Corner &corner) {
-      stageFull.expect(stage, s.stageBytes());
+    using Corners = std::pair<TensorMap::Corner, TensorMap::Corner>;
+    auto loadLeft = [&](const Expr &stage, const Corners &corners) {
+      lhs.load(a.stage(stage), corners.first, stageFull.address(stage));
+    };
+    auto loadRight = [&](const Expr &stage, const Corners &corners) {
       for (int64_t piece : llvm::seq(s.pieces)) {
-        TensorMap::Corner own = corner;
+        TensorMap::Corner own = corners.second;
         if (factors.inPieces)
           own.matrix.insert(own.matrix.begin(), piece);
         rhs.load(b.stage(stage * s.pieces + piece), own,
                  stageFull.address(stage), sharer);
       }
     };
+    // The factor that was given second, and so may be a weight, opens a stage.
+    auto open = [&](const Expr &stage, const Corners &corners) {
+      stageFull.expect(stage, s.stageBytes());
+      s.transposed ? loadLeft(stage, corners) : loadRight(stage, corners);
+    };
     auto waitUntilFree = [&](const Expr &n) {
       stageFree.wait(n % s.stages, n / s.stages - 1);
     };
 
     // Weights do not wait for the kernel before this one.
-    Expr early = rhs.isStable() && !factors.picked && !groups
+    bool isDirect = !factors.picked && !groups;
+    Expr early = isDirect && (s.transposed ? lhs : rhs).isStable()
                      ? k.minimum(steps, s.stages)
                      : 0;
     TileOrigin first = originOf(0);
     k.forEach(early, [&](const Expr &step) {
-      loadRight(step, cornersOf(first, first.batch, step).second);
+      open(step, cornersOf(first, first.batch, step));
     });
     k.waitForInputs();
 
@@ -208,12 +225,12 @@ private:
                                    : origin.batch;
       k.forEach(steps, [&](const Expr &step) {
         Expr n = turn * steps + step, stage = n % s.stages;
-        auto [left, right] = cornersOf(origin, matrix, step);
+        Corners corners = cornersOf(origin, matrix, step);
         k.when(~k.less(n, early), [&] {
           waitUntilFree(n);
-          loadRight(stage, right);
+          open(stage, corners);
         });
-        lhs.load(a.stage(stage), left, stageFull.address(stage));
+        s.transposed ? loadRight(stage, corners) : loadLeft(stage, corners);
       });
     });
     // The block must outlive the other sharers' arrivals at its barriers.
@@ -358,10 +375,15 @@ private:
                  ArrayRef<Val> sums) {
     Expr earlier = slab + s.slabs() - s.slots;
     slabFree.wait(earlier % s.slabs(), turn + earlier / s.slabs() - 1);
-    for (int64_t i = 0; i < std::ssize(sums); i += 2)
-      staged.storePair(slab % s.slots * warpgroupRows + top +
-                           rowInWarp(i / 2 % 2),
-                       i / 4 * 8 + fragmentColumn(k), sums[i], sums[i + 1]);
+    for (int64_t i = 0; i < std::ssize(sums); i += 2) {
+      Expr row = slab % s.slots * warpgroupRows + top + rowInWarp(i / 2 % 2);
+      Expr column = i / 4 * 8 + fragmentColumn(k);
+      if (s.transposed)
+        staged.storePair(column, row, sums[i], sums[i + 1],
+                         /*isVertical=*/true);
+      else
+        staged.storePair(row, column, sums[i], sums[i + 1]);
+    }
     slabFull.arrive(slab);
   }
 
@@ -386,9 +408,9 @@ private:
   void finish(const Expr &thread) {
     int64_t share = warpgroupRows / s.splits;
     TileFinisher finisher{k,
-                          product,
-                          share,
-                          s.columns,
+                          given,
+                          s.transposed ? s.columns : share,
+                          s.transposed ? share : s.columns,
                           staged.buffer.element,
                           thread,
                           s.finishers * warpSize};
@@ -397,6 +419,8 @@ private:
       TileOrigin origin = originOf(turn);
       k.forEach(s.slabs(), [&](const Expr &slab) {
         auto sums = [&](const Expr &row, const Expr &column) {
+          if (s.transposed)
+            return staged.load(row, slab % s.slots * warpgroupRows + column);
           Expr first = slab % s.slots * warpgroupRows + row;
           Val sum = staged.load(first, column);
           for (int64_t part : llvm::seq<int64_t>(1, s.splits))
@@ -405,16 +429,19 @@ private:
           return groups ? select(k.less(origin.batch, groups->count), sum, 0)
                         : sum;
         };
-        finisher.run(origin.below(slab * warpgroupRows + split * share), sums,
+        TileOrigin own = origin.below(slab * warpgroupRows + split * share);
+        finisher.run(s.transposed ? own.transposed() : own, sums,
                      [&] { slabFull.wait(slab, turn); });
         slabFree.arrive(slab);
       });
     });
   }
 
-  const Contraction &product;
-  const HopperFactors &factors;
   const HopperSchedule s;
+  /// Only the finishers see the product as it was given.
+  const Contraction &given;
+  const Contraction product;
+  const HopperFactors factors;
   GpuKernel k;
   const SharedTile a, b;
   const StagedSums staged;

@@ -23,6 +23,7 @@ constexpr Parameter parameters[] = {
     {"splits", "The blocks of a cluster that share one tile's sum"},
     {"sharers", "The blocks of a cluster that share the right factor's loads"},
     {"parts", "The blocks that share one tile's sum by way of memory"},
+    {"transposed", "Whether a tile's rows are columns of the result"},
     {"stages", "The stages of the pipeline in shared memory"},
 };
 
@@ -125,9 +126,12 @@ int benefit(Operation *op, const Target &target) {
     return isWorthCutting(product) ? Benefit::tuned : Benefit::plain;
   int64_t tiles = typicalSize(TileGrid(product, 128, 128).count());
   std::optional<HopperFactors> factors = HopperFactors::of(product);
-  if (!factors)
-    return !product.convolution && canAlignFactors(op) ? Benefit::tuned
-                                                       : Benefit::plain;
+  if (!factors) {
+    // Of a convolution, only the filter is worth a copy.
+    bool mayCopy = !product.convolution || (HopperFactors::suitShape(product) &&
+                                            HopperFactors::left(product));
+    return mayCopy && canAlignFactors(op) ? Benefit::tuned : Benefit::plain;
+  }
   bool isLarge =
       tiles > multiprocessors(target) && typicalSize(factors->steps()) >= 8;
   return isLarge && !(fillsSectors(factors->lhs) && fillsSectors(factors->rhs))
@@ -181,6 +185,9 @@ SmallVector<HopperProblem> sampleProblems(plan::SegmentOp segment,
         epilogueBytes(segment, product, factors),
         factors.inPieces,
         (elementCount(product.result) * factors.steps()).isConstant()};
+    if (factors.canTranspose(product))
+      problem.transposeHasLinesAcross =
+          factors.transposed().rhs.order == Order::RowMajor;
     if (factors.groupSizes) {
 
       problem.groups = elementCount(factors.groupSizes).constantTerm();

@@ -16,24 +16,50 @@ int64_t tileCount(const HopperProblem &problem, const HopperSchedule &s) {
          ceiling(problem.columns, s.columns);
 }
 
-/// Sharers wait for each other. What that saves in traffic, and so in power,
-/// pays only for the widest tiles and a long run of them.
-bool shouldShare(const HopperProblem &problem, const HopperSchedule &s,
-                 const Target &target) {
-  int64_t rowTiles = ceiling(problem.rows, s.rows);
-  return problem.groups == 0 && s.columns == 256 && problem.steps >= 12 &&
-         (rowTiles % 2 == 0 || rowTiles > 64) &&
-         tileCount(problem, s) >= 3 * multiprocessors(target);
+/// The problem as the kernel of this schedule sees it.
+HopperProblem oriented(HopperProblem problem, const HopperSchedule &s) {
+  if (s.transposed) {
+    std::swap(problem.rows, problem.columns);
+    problem.hasLinesAcross = problem.transposeHasLinesAcross.value_or(true);
+  }
+  return problem;
 }
 
-/// The blocks of a split must all run at once. A cluster lies within one group
-/// of multiprocessors, so large ones cannot use them all.
+/// The blocks that can run at once. A cluster lies within one group of
+/// multiprocessors, so large ones cannot use them all.
+int64_t roomFor(int64_t cluster, const Target &target) {
+  return multiprocessors(target) * (cluster > 2 ? 85 : 100) / 100;
+}
+
+/// Sharers wait for each other. What that saves in traffic pays for a long run
+/// of the widest tiles, which are limited by power, and for a long sum of small
+/// ones, which ask the cache for the same lines at the same time.
+int64_t bestSharers(const HopperProblem &problem, const HopperSchedule &s,
+                    const Target &target) {
+  int64_t rowTiles = ceiling(problem.rows, s.rows),
+          tiles = tileCount(problem, s);
+  if (problem.groups > 0 || s.splits * s.parts > 1 || problem.inPieces)
+    return 1;
+  if (s.rows * s.columns <= int64_t{128} * 80 && problem.isStatic &&
+      problem.steps >= 32)
+    for (int64_t sharers : {4, 2})
+      if (s.rows * sharers <= 256 && rowTiles % sharers == 0 &&
+          tiles <= roomFor(sharers, target))
+        return sharers;
+  return s.columns == 256 && problem.steps >= 12 &&
+                 (rowTiles % 2 == 0 || rowTiles > 64) &&
+                 tiles >= 3 * multiprocessors(target)
+             ? 2
+             : 1;
+}
+
+/// The blocks of a split must all run at once.
 bool canSplit(const HopperProblem &problem, const HopperSchedule &s,
               const Target &target) {
-  int64_t room = multiprocessors(target) * (s.splits > 2 ? 85 : 100) / 100;
+
   return s.rows * s.columns <= int64_t{128} * 128 &&
          3 * s.splits <= problem.fewestSteps &&
-         tileCount(problem, s) * s.splits <= room;
+         tileCount(problem, s) * s.splits <= roomFor(s.splits, target);
 }
 
 /// Sets the grid, and divides the shared memory. Slots come before stages,
@@ -48,10 +74,12 @@ void complete(HopperSchedule &s, const HopperProblem &problem,
   int64_t tiles = tileCount(problem, s);
   s.clusters = multiprocessors(target) / s.cluster();
 
-  int64_t slotBytes = warpgroupRows * StagedSums::pitch(s.columns) *
-                      (s.splits > 1 ? 4 : problem.stagedBytes);
   auto stagesWith = [&](int64_t slots) {
-    return (bufferBytes - slots * slotBytes) / s.stageBytes();
+    int64_t rows = slots * warpgroupRows;
+    int64_t sums = s.transposed ? s.columns * StagedSums::pitch(rows)
+                                : rows * StagedSums::pitch(s.columns);
+    return (bufferBytes - sums * (s.splits > 1 ? 4 : problem.stagedBytes)) /
+           s.stageBytes();
   };
   s.slots = s.parts > 1 ? 0 : s.slabs();
   while (stagesWith(s.slots) < 3)
@@ -96,11 +124,11 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
                   7 * columns + 200 + 100 * slabs, 1.8 * (rows + 1.5 * right)});
   double sum = real(ceiling(problem.steps, s.splits * s.parts)) *
                    (step + scale * 0.2 * lines) +
-               area / 10;
+               area / (s.transposed ? 7 : 10);
 
   // Parts go to the cache and back, and take a second launch.
   if (s.parts > 1)
-    return 14 * blocks + sum + 3500 + blocks * area / 300;
+    return 14 * blocks + sum * 1.03 + std::max(3500.0, blocks * area / 190);
 
   // The epilogue is held up by its instructions, by the bandwidth that all the
   // blocks share, or by the few loads that its warps have in flight.
@@ -117,15 +145,16 @@ double estimateCycles(const HopperProblem &problem, const HopperSchedule &s) {
 }
 
 /// The cycles of a shape of tile and cluster, or infinity if it does not suit.
-double costOf(HopperSchedule s, const HopperProblem &problem,
+double costOf(HopperSchedule s, const HopperProblem &given,
               const Target &target) {
+  HopperProblem problem = oriented(given, s);
   if ((s.splits > 1 && !canSplit(problem, s, target)) ||
       (problem.groups > 0 && s.cluster() > 1) ||
       (problem.hasLinesAcross && s.columns % 32 != 0))
     return std::numeric_limits<double>::infinity();
   // Sharing is a matter of a few percent, which the model does not capture.
   int64_t sharers = std::exchange(s.sharers, 1);
-  s.sharers = s.parts == 1 && shouldShare(problem, s, target) ? 2 : 1;
+  s.sharers = bestSharers(problem, s, target);
   complete(s, problem, target);
   return estimateCycles(problem, s) * (sharers == s.sharers ? 1
                                        : sharers == 1       ? 1.03
@@ -177,6 +206,16 @@ SmallVector<HopperSchedule> shapesForHalves() {
                                {64, 64},
                                {64, 32}})
     add(rows, columns);
+  add(128, 72);
+  for (auto [rows, columns, sharers] : {std::tuple{64, 64, 4},
+                                        {64, 64, 2},
+                                        {64, 128, 4},
+                                        {64, 128, 2},
+                                        {128, 64, 2},
+                                        {128, 72, 2},
+                                        {128, 80, 2}})
+    shapes.push_back(
+        {.rows = rows, .columns = columns, .finishers = 8, .sharers = sharers});
   return shapes;
 }
 
@@ -184,13 +223,19 @@ SmallVector<HopperSchedule> allShapes(const HopperProblem &problem,
                                       const Target &target) {
   SmallVector<HopperSchedule> shapes =
       problem.inPieces ? shapesForPieces() : shapesForHalves();
-  // Where tiles are few, as many parts as fill the GPU.
   for (size_t i :
        llvm::seq(problem.isStatic && problem.groups == 0 ? shapes.size() : 0)) {
     HopperSchedule s = shapes[i];
+    if (s.splits > 1)
+      continue;
+    if (problem.transposeHasLinesAcross) {
+      shapes.push_back(s);
+      shapes.back().transposed = 1;
+    }
+    // Where tiles are few, as many parts as fill the GPU.
     s.parts = std::min(multiprocessors(target) / tileCount(problem, s),
                        problem.steps / 4);
-    if (s.cluster() == 1 && s.parts > 1)
+    if (s.parts > 1 && s.sharers == 1)
       shapes.push_back(s);
   }
   return shapes;
@@ -232,7 +277,8 @@ HopperSchedule::choose(ArrayRef<HopperProblem> problems, const Target &target) {
 
   // The last problem that a shape serves decides its stages.
   for (auto [problem, cost] : llvm::zip_equal(problems, costs))
-    complete(shapes[bestKept(cost)], problem, target);
+    complete(shapes[bestKept(cost)], oriented(problem, shapes[bestKept(cost)]),
+             target);
   std::vector<HopperSchedule> chosen;
   for (ArrayRef<double> cost : costs)
     chosen.push_back(shapes[bestKept(cost)]);
@@ -255,8 +301,9 @@ HopperSchedule HopperSchedule::orScheduled(Choices &choices,
                                 {"tile_columns", &HopperSchedule::columns},
                                 {"splits", &HopperSchedule::splits},
                                 {"sharers", &HopperSchedule::sharers},
-                                {"parts", &HopperSchedule::parts}});
-  complete(s, problems.back(), target);
+                                {"parts", &HopperSchedule::parts},
+                                {"transposed", &HopperSchedule::transposed}});
+  complete(s, oriented(problems.back(), s), target);
   // A stage is released during the next step, so two steps need two stages.
   s.stages = choices.pick("stages", s.stages,
                           between(std::min<int64_t>(s.stages, 2), s.stages));

@@ -29,6 +29,8 @@ struct HopperProblem {
   /// Those of a ragged product, or else 0. Its batch is then the groups that
   /// have rows, and `rows` is their average.
   int64_t groups = 0;
+  /// If the kernel may work on the transpose: `hasLinesAcross` of that.
+  std::optional<bool> transposeHasLinesAcross;
 };
 
 struct HopperSchedule {
@@ -78,6 +80,9 @@ struct HopperSchedule {
   int64_t parts = 1;
   /// Of the right factor.
   int64_t pieces = 1;
+  /// If 1, the rows of a tile are columns of the result. A tile's columns come
+  /// in finer sizes, which may fit the result's rows better.
+  int64_t transposed = 0;
   /// Shared memory holds this many steps of the factors, and slabs of sums.
   int64_t stages = 0, slots = 0;
   /// The most that run at once. Each works through its tiles in turn, but a

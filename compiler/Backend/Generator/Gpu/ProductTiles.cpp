@@ -128,12 +128,15 @@ Type StagedSums::elementFor(const Contraction &product) {
 }
 
 void StagedSums::storePair(const Expr &row, const Expr &column, Val first,
-                           Val second) const {
+                           Val second, bool isVertical) const {
   Val bits = buffer.element.isF32()
                  ? concatenate({first, second})
                  : roundPair(kernel, buffer.element, first, second)
                        .bitcast(kernel.builder.getI16Type());
-  kernel.storeBits(buffer, position(row, column) + lanes(2), bits);
+  if (!isVertical)
+    return kernel.storeBits(buffer, position(row, column) + lanes(2), bits);
+  for (int64_t lane : {0, 1})
+    kernel.storeBits(buffer, position(row + lane, column), bits.lane(lane));
 }
 
 void TileFinisher::run(const TileOrigin &origin,

@@ -23,6 +23,10 @@ struct TileOrigin {
     return {batch, row + rows, column, firstOwnRow, firstOwnColumn, endRow};
   }
 
+  TileOrigin transposed() const {
+    return {batch, column, row, firstOwnColumn, firstOwnRow};
+  }
+
   Expr batch, row, column;
   /// Where tiles overlap, the elements before these are another's to store.
   Expr firstOwnRow, firstOwnColumn;
@@ -63,9 +67,9 @@ public:
   Expr position(const Expr &row, const Expr &column) const {
     return row * pitch(columns) + column;
   }
-  /// Writes two f32 that are neighbours in a row.
-  void storePair(const Expr &row, const Expr &column, Val first,
-                 Val second) const;
+  /// Writes two f32 that are neighbours in a row, or in a column.
+  void storePair(const Expr &row, const Expr &column, Val first, Val second,
+                 bool isVertical = false) const;
   Val load(const Expr &row, const Expr &column) const {
     return kernel.load(buffer, position(row, column));
   }
