@@ -6,16 +6,18 @@ It sees reads, which guard bytes do not, but only at the ends of whole allocatio
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
-import safetensors.numpy
 
 from . import commands, configurations
+from .cases import is_float
 from .harness import compile_to_file, lower
 from .test_gpu_attention import DECODING, TILED
 from .test_gpu_groups import GROUPS
 from .test_gpu_pieces import ATTENTION
 from .test_gpu_pieces import PRODUCTS as IN_PIECES
 from .test_gpu_tiles import CONVOLUTIONS, PRODUCTS
+from .test_harness import with_tensors_cut_to
 
 SANITIZER = shutil.which("compute-sanitizer")
 pytestmark = [
@@ -27,9 +29,11 @@ FAMILIES = {"bf16": [*PRODUCTS, *CONVOLUTIONS, *GROUPS, *TILED, *DECODING], "f32
 
 
 def sanitize(executable, inputs, *flags):
-    path = executable.with_name("inputs.safetensors")
-    safetensors.numpy.save_file({str(at): x for at, x in enumerate(inputs)}, path)
-    run = [commands.BIN / "ferrule-run", executable, f"--input={path}", *flags]
+    run = [commands.BIN / "ferrule-run", executable, *flags]
+    for at, x in enumerate(inputs):
+        path = executable.with_name(f"{at}.npy")
+        np.save(path, x.astype(np.float32) if is_float(x.dtype) else x)
+        run.append(f"--input={path}")
     return subprocess.run([SANITIZER, "--padding=256", "--error-exitcode=1", *run], capture_output=True, text=True)
 
 
@@ -50,3 +54,10 @@ def test_no_access_is_out_of_bounds(case, dtype, tmp_path):
     result = sanitize(executable, [x for at, x in enumerate(operands) if at not in weights], *flags)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "ERROR SUMMARY: 0 errors" in result.stdout
+
+
+def test_it_sees_a_kernel_that_reads_too_far(tmp_path):
+    executable = with_tensors_cut_to(60, OPTIONS, tmp_path)
+    result = sanitize(executable, [np.ones(60, np.float32)])
+    assert result.returncode != 0
+    assert "Invalid __global__ read" in result.stdout

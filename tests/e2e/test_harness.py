@@ -56,20 +56,24 @@ def test_reading_past_an_input_fails_one_call_only(sandbox):
     assert sandbox.call(os.getpid) != first
 
 
-@pytest.mark.parametrize("size", [64, 63])
-def test_guards_catch_a_kernel_that_writes_one_element_too_many(size, main_configuration, tmp_path):
-    """The kernel is for 64 elements, whatever size its tensors are then given."""
-    source, executable = tmp_path / "model.mlir", tmp_path / "model.fexe"
+def with_tensors_cut_to(size, options, folder, *flags):
+    """An executable whose kernel is for 64 elements, whatever size its tensors have."""
+    source, executable = folder / "model.mlir", folder / "model.fexe"
     source.write_text(
         "func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {\n"
         "  %y = stablehlo.is_finite %x : (tensor<64xf32>) -> tensor<64xi1>\n"
         "  %z = stablehlo.convert %y : (tensor<64xi1>) -> tensor<64xf32>\n"
         "  return %z : tensor<64xf32>\n}"
     )
-    flags = commands.flags(main_configuration.options)
-    kernels = commands.succeed("ferrule-compile", source, "--stop-after=kernel", "-o", "-", *flags)
+    kernels = commands.succeed("ferrule-compile", source, "--stop-after=kernel", "-o", "-", *commands.flags(options))
     source.write_text(kernels.replace("tensor<64xf32>", f"tensor<{size}xf32>"))
-    commands.succeed("ferrule-compile", source, "--start-after=kernel", "--guard-buffers", "-o", executable)
+    commands.succeed("ferrule-compile", source, "--start-after=kernel", "-o", executable, *flags)
+    return executable
+
+
+@pytest.mark.parametrize("size", [64, 63])
+def test_guards_catch_a_kernel_that_writes_one_element_too_many(size, main_configuration, tmp_path):
+    executable = with_tensors_cut_to(size, main_configuration.options, tmp_path, "--guard-buffers")
     np.save(tmp_path / "x.npy", np.ones(size, np.float32))
     result = commands.run("ferrule-run", executable, f"--input={tmp_path / 'x.npy'}")
     assert result.returncode == (size < 64)
