@@ -1,17 +1,18 @@
 """NVIDIA's compute-sanitizer watches the kernels on ragged sizes, where the machine has it.
 
-It sees reads, which guard bytes do not, but only at the ends of whole allocations: arguments, results and the arena.
+It sees reads, which guard bytes do not, but only at the ends of whole allocations, such as the arguments.
 """
 
+import pickle
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from . import commands, configurations
-from .cases import is_float
-from .harness import compile_to_file, lower
+from . import configurations
+from .harness import lower
 from .test_gpu_attention import DECODING, TILED
 from .test_gpu_groups import GROUPS
 from .test_gpu_pieces import ATTENTION
@@ -28,13 +29,15 @@ OPTIONS = {"target": "cuda", "backends": "generator"}
 FAMILIES = {"bf16": [*PRODUCTS, *CONVOLUTIONS, *GROUPS, *TILED, *DECODING], "f32": [*IN_PIECES, *ATTENTION]}
 
 
-def sanitize(executable, inputs, *flags):
-    run = [commands.BIN / "ferrule-run", executable, *flags]
-    for at, x in enumerate(inputs):
-        path = executable.with_name(f"{at}.npy")
-        np.save(path, x.astype(np.float32) if is_float(x.dtype) else x)
-        run.append(f"--input={path}")
-    return subprocess.run([SANITIZER, "--padding=256", "--error-exitcode=1", *run], capture_output=True, text=True)
+# The runtime copies an input from the host into an allocation of just its size.
+CALL = "import pickle, sys, ferrule; text, options, weights, inputs = pickle.load(sys.stdin.buffer); "
+CALL += "ferrule.compile(text, weights=weights, **options)(*inputs)"
+
+
+def sanitize(*job):
+    command = [SANITIZER, "--padding=256", "--error-exitcode=1", sys.executable, "-c", CALL]
+    result = subprocess.run(command, input=pickle.dumps(job), capture_output=True, timeout=120)
+    return result.returncode, (result.stdout + result.stderr).decode()
 
 
 @pytest.mark.parametrize(
@@ -46,18 +49,18 @@ def sanitize(executable, inputs, *flags):
         if dtype in case.dtypes
     ],
 )
-def test_no_access_is_out_of_bounds(case, dtype, tmp_path):
+def test_no_access_is_out_of_bounds(case, dtype):
     operands = case.draw(dtype)
+    text = lower(case.function, *operands, platform="cuda").as_text()
     weights = {at: operands[at] for at in case.weights or ()}
-    executable = compile_to_file(lower(case.function, *operands, platform="cuda").as_text(), OPTIONS, weights, tmp_path)
-    flags = [f"--weights={tmp_path / 'weights.safetensors'}"] * bool(weights)
-    result = sanitize(executable, [x for at, x in enumerate(operands) if at not in weights], *flags)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "ERROR SUMMARY: 0 errors" in result.stdout
+    status, output = sanitize(text, OPTIONS, weights, [x for at, x in enumerate(operands) if at not in weights])
+    assert status == 0, output
+    assert "ERROR SUMMARY: 0 errors" in output
 
 
 def test_it_sees_a_kernel_that_reads_too_far(tmp_path):
-    executable = with_tensors_cut_to(60, OPTIONS, tmp_path)
-    result = sanitize(executable, [np.ones(60, np.float32)])
-    assert result.returncode != 0
-    assert "Invalid __global__ read" in result.stdout
+    with_tensors_cut_to(60, OPTIONS, tmp_path)
+    text = (tmp_path / "model.mlir").read_text()
+    status, output = sanitize(text, {"start_after": "kernel"}, {}, [np.ones(60, np.float32)])
+    assert status != 0
+    assert "Invalid __global__ read" in output, output

@@ -232,10 +232,11 @@ SmallVector<HopperSchedule> allShapes(const HopperProblem &problem,
       shapes.push_back(s);
       shapes.back().transposed = 1;
     }
-    // Where tiles are few, as many parts as fill the GPU.
+    // Where tiles are few, as many parts as fill the GPU. Two do not pay for
+    // the second kernel.
     s.parts = std::min(multiprocessors(target) / tileCount(problem, s),
                        problem.steps / 4);
-    if (s.parts > 1 && s.sharers == 1)
+    if (s.parts > 2 && s.sharers == 1)
       shapes.push_back(s);
   }
   return shapes;
