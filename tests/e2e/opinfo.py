@@ -161,7 +161,7 @@ def difference(found, expected, precise):
         return None if found == expected else f"{found} for {expected}"
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
         return f"{found.dtype}{list(found.shape)} for {expected.dtype}{list(expected.shape)}"
-    expected = expected.resolve_conj().resolve_neg()
+    expected = expected.cpu().resolve_conj().resolve_neg()  # Some samples name a GPU, where there is one.
     if expected.dtype.to_real() not in TOLERANCES:
         close = found == expected
     else:
