@@ -4,6 +4,7 @@
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/Onnx/OnnxOps.h"
 #include "compiler/Import/Bounds.h"
+#include "compiler/Import/Linalg/Linalg.h"
 #include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Import/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,6 +19,7 @@ namespace importer {
 
 void buildImportPipeline(OpPassManager &passes, const ImportOptions &options) {
   using namespace importer;
+  passes.addPass(raising::createRaisePass(options.entrypoint));
   passes.addPass(createInlineManualComputationsPass());
   passes.addPass(createDropShardingPass());
   passes.addPass(createFlattenTuplesPass());
