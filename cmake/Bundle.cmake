@@ -62,6 +62,7 @@ endfunction()
 # The rest finds its libraries by relative paths already.
 add_custom_target(bundle
   COMMAND install -Ds -t ${bundle}/bin $<TARGET_FILE:ferrule-run>
+  COMMAND install -D -t ${bundle}/bin ${PROJECT_SOURCE_DIR}/tools/ferrule-import
   COMMAND install -Ds -t ${bundle}/lib $<TARGET_FILE:ferrule_runtime>
   COMMAND install -Ds -t ${bundle}/python/ferrule $<TARGET_FILE:_runtime>
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/ferrule ${bundle}/python/ferrule

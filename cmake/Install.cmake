@@ -36,6 +36,7 @@ if(TARGET _runtime)
   ferrule_install(_runtime Python python/ferrule)
   ferrule_install(_compiler Python python/ferrule)
   install(DIRECTORY python/ferrule python/onnx_mlir/ DESTINATION python COMPONENT Python PATTERN __pycache__ EXCLUDE)
+  install(PROGRAMS tools/ferrule-import DESTINATION bin COMPONENT Python)
   install(DIRECTORY ${FERRULE_DIST_INFO} DESTINATION python COMPONENT Python)
 endif()
 

@@ -3,6 +3,7 @@
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Driver/RunStage.h"
 #include "compiler/Driver/Workspace.h"
+#include "compiler/Export/Export.h"
 #include "compiler/Import/Import.h"
 #include "compiler/Import/Onnx/Onnx.h"
 #include "runtime/format/File.h"
@@ -41,10 +42,18 @@ LogicalResult lower(ModuleOp module, const Options &options,
   return success();
 }
 
-LogicalResult emitOnnx(ModuleOp module, const Options &options,
-                       CompileResult &result) {
+LogicalResult emit(ModuleOp module, const Options &options,
+                   CompileResult &result) {
   llvm::raw_string_ostream out(result.output);
-  return onnx::print(module, options.emit, options.onnxInputs, out);
+  if (llvm::is_contained(onnx::textForms, options.emit))
+    return onnx::print(module, options.emit, options.onnxInputs, out);
+  bool leavesWeightsOut = options.host.weights == Placement::Nowhere;
+  if (failed(runPhases(module, options, result)))
+    return failure();
+  return exporter::print(module,
+                         {options.emit, options.fold, options.splitsKernels,
+                          leavesWeightsOut ? &result.borrowed : nullptr},
+                         out);
 }
 
 /// A host target has written its own files, and left no text.
@@ -70,7 +79,7 @@ CompileResult compileHere(StringRef source, StringRef sourceName,
     module = readModule(source, sourceName, options.entrypoint, context);
   if (!module ||
       failed(options.emit.empty() ? lower(*module, options, result)
-                                  : emitOnnx(*module, options, result)) ||
+                                  : emit(*module, options, result)) ||
       failed(writeText(*module, options, result)))
     return {.status = Status::BadInput, .diagnostics = result.diagnostics};
   return result;
@@ -89,6 +98,14 @@ CompileResult compile(std::string_view source, const std::string &sourceName,
     return refuse(
         Status::BadUsage,
         "weights are chosen during import, which --start-after skips");
+  bool exports = llvm::is_contained(exporter::forms, options.emit);
+  if (options.splitsKernels && !exports)
+    return refuse(Status::BadUsage,
+                  "--split-kernels needs --emit=stablehlo, linalg or tosa");
+  if (exports && options.host.weights == Placement::Files)
+    return refuse(Status::BadUsage,
+                  "with --emit, weights are embedded or left "
+                  "out; ferrule-import writes them to a file");
   format::Result<format::MappedFile> weightsFile =
       options.weightsFile.empty()
           ? format::MappedFile()

@@ -2,6 +2,7 @@
 
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Driver/Plugins.h"
+#include "compiler/Export/Export.h"
 #include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Plan/Backend.h"
 #include "runtime/cuda/Probe.h"
@@ -211,12 +212,16 @@ const Flag flags[] = {
        return Error::success();
      }},
     {"--emit", "FORM",
-     "Write text instead: onnx, onnx-shapes or onnx-interface",
+     "Write text instead: stablehlo, linalg, tosa, or a form of ONNX",
      [](Options &o, StringRef form) {
        o.emit = form.str();
        o.stopAfter = phaseNames().front();
-       return checkChoice("form", form, ArrayRef(onnx::textForms));
+       auto forms = llvm::to_vector_of<StringRef>(exporter::forms);
+       llvm::append_range(forms, onnx::textForms);
+       return checkChoice("form", form, forms);
      }},
+    {"--split-kernels", "", "With --emit: a module for each distinct kernel",
+     [](Options &o, StringRef) { return set(o.splitsKernels, true); }},
     {"--opts", "FLAGS", "More flags, without dashes: \"target=cpu no-fold\"",
      parseOpts},
     {"--pipeline", "FILE", "The stages to run, in place of the phases",

@@ -39,8 +39,9 @@ struct Options {
   bool printPipeline = false;
   /// Names of phases, or empty.
   std::string startAfter, stopAfter;
-  /// A form of an ONNX model to write instead of compiling it, or empty.
+  /// A form of the model to write instead of compiling it, or empty.
   std::string emit;
+  bool splitsKernels = false;
   onnx::InputOptions onnxInputs;
   bool fold = true;
   bool explain = false;

@@ -37,6 +37,22 @@ void makeOwnWeights(func::FuncOp function) {
                                      builder.getDictionaryAttr(values));
 }
 
+void restoreOwnWeights(ModuleOp module) {
+  auto values = dyn_cast_if_present<DictionaryAttr>(
+      module->removeAttr(ownWeightsAttrName));
+  module.walk([&](WeightOp weight) {
+    auto value =
+        values ? values.getAs<ElementsAttr>(weight.getName()) : nullptr;
+    if (!value || value.getType() != weight.getType())
+      return;
+    OpBuilder builder(weight);
+    weight.replaceAllUsesWith(
+        stablehlo::ConstantOp::create(builder, weight.getLoc(), value)
+            .getResult());
+    weight.erase();
+  });
+}
+
 FailureOr<OwnWeights> takeOwnWeights(ModuleOp module) {
   auto values = dyn_cast_if_present<DictionaryAttr>(
       module->removeAttr(ownWeightsAttrName));

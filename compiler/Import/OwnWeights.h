@@ -14,6 +14,9 @@ namespace ferrule {
 /// has the resource's name.
 void makeOwnWeights(func::FuncOp function);
 
+/// The inverse of `makeOwnWeights`.
+void restoreOwnWeights(ModuleOp module);
+
 /// Removes the list from the module. The data outlives the module's context,
 /// unless it lies in the source.
 FailureOr<OwnWeights> takeOwnWeights(ModuleOp module);

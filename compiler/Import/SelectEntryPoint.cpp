@@ -170,15 +170,18 @@ void recordNames(FuncOp entry) {
     unsigned index = argument.getArgNumber();
     entry.setArgAttr(index, positionAttrName, builder.getI64IntegerAttr(index));
     auto name = takeFromArgument<StringAttr>(entry, index, "jax.arg_info");
+    if (!name)
+      name = takeFromArgument<StringAttr>(entry, index, identifierAttrName);
     if (auto loc = dyn_cast<NameLoc>(argument.getLoc()); loc && !name)
       name = loc.getName();
     if (name && !entry.getArgAttrOfType<StringAttr>(index, nameAttrName))
       entry.setArgAttr(index, nameAttrName, name);
   }
   for (unsigned index : llvm::seq(entry.getNumResults()))
-    if (auto name = dyn_cast_if_present<StringAttr>(entry.removeResultAttr(
-            index, builder.getStringAttr("jax.result_info"))))
-      entry.setResultAttr(index, nameAttrName, name);
+    for (StringRef key : {StringRef(identifierAttrName), {"jax.result_info"}})
+      if (auto name = dyn_cast_if_present<StringAttr>(
+              entry.removeResultAttr(index, builder.getStringAttr(key))))
+        entry.setResultAttr(index, nameAttrName, name);
 }
 
 /// An argument names the result that takes its memory, or offers it to any. A

@@ -1,0 +1,99 @@
+"""From any source to text and weights."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ferrule import _compile, _runtime
+from ferrule._runtime import Error
+from ferrule.ingress import _files, _loaders
+
+FORMS = ("stablehlo", "linalg", "tosa")
+KERNEL = re.compile(r"^// (\w+), uses: (\d+)\n", re.MULTILINE)
+
+
+@dataclass(frozen=True, repr=False)
+class Imported:
+    """A model whose `main` takes its weights as arguments. `ferrule.compile(text, weights=weights)` runs it."""
+
+    text: str
+    weights: dict[str, NDArray[Any]]
+
+    def save(self, path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None) -> None:
+        """Writes the text, and any weights: by default beside it, with the suffix `.safetensors`."""
+        files: dict[Path, _files.Chunks] = {Path(path): [self.text.encode()]}
+        if self.weights or weights is not None:
+            destination = Path(path).with_suffix(".safetensors") if weights is None else Path(weights)
+            if destination in files:
+                raise Error(f"the text and the weights cannot both be written to '{destination}'")
+            files[destination] = _files.safetensors(self.weights)
+        _files.write(files)
+
+    def __repr__(self) -> str:
+        return f"<ferrule.ingress.Imported: {self.text.count(chr(10))} lines, {len(self.weights)} weights>"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A module whose function `main` takes every tensor that the kernel reads."""
+
+    name: str  # its main op, such as "matmul", or else "elementwise"
+    uses: int  # how many places in the model have it
+    text: str
+
+
+def import_model(source: Any, example_inputs: Any = (), emit: str = "stablehlo", **options: Any) -> Imported:
+    """`source` is a Hugging Face model's name or folder, a KernelBench-style file, or what `ferrule.compile` takes.
+
+    `options` are `dynamic_shapes`, and the flags of `ferrule-import` with underscores.
+    """
+    text, weights = _emit(source, example_inputs, emit, options | {"store_weights": "none"})
+    return Imported(text, {name: x if emit == "stablehlo" else _as_upstream(x) for name, x in weights.items()})
+
+
+def split_kernels(source: Any, example_inputs: Any = (), emit: str = "stablehlo", **options: Any) -> list[Kernel]:
+    """The distinct kernels of the model that `import_model` would give, in the order of their first uses."""
+    _, *parts = KERNEL.split(_emit(source, example_inputs, emit, options | {"split_kernels": True})[0])
+    return [
+        Kernel(name, int(uses), text.removesuffix("// -----\n"))
+        for name, uses, text in zip(parts[::3], parts[1::3], parts[2::3])
+    ]
+
+
+def _emit(source: Any, example_inputs: Any, form: str, options: dict[str, Any]) -> tuple[str, dict[str, NDArray[Any]]]:
+    if form not in FORMS:
+        raise Error(f"unknown form '{form}'; expected one of {', '.join(FORMS)}")
+    dynamic_shapes = options.pop("dynamic_shapes", None)
+    if load := _loaders.find(source):
+        source, defaults, dynamic_defaults = load(os.fspath(source), _loaders.read_shapes(options.pop("shape", None)))
+        if _is_empty(example_inputs):
+            example_inputs, dynamic_shapes = defaults, dynamic_shapes or dynamic_defaults
+    program = _compile._read_source(source, example_inputs, "cpu", {}, dynamic_shapes)
+    output, own = _compile._run_compiler(program, list(_compile._flags(options | {"emit": form})), [])
+    weights = {name: _on_host(name, array) for name, array in program.weights.items()}
+    weights |= {name: data.view(_runtime.dtype_of(element)).reshape(shape) for name, element, shape, data in own}
+    return output.decode(), weights
+
+
+def _is_empty(inputs: Any) -> bool:
+    return isinstance(inputs, tuple) and not inputs
+
+
+def _on_host(name: str, array: Any) -> NDArray[Any]:
+    dtype = _runtime.describe_weight(name, array)[2]
+    return np.asarray(array if isinstance(array, np.ndarray) else _runtime.copy_to(array, 0, 0), dtype, order="C")
+
+
+def _as_upstream(array: NDArray[Any]) -> NDArray[Any]:
+    """Upstream's integers have no sign, and the parts of a complex number lie along a last axis."""
+    if array.dtype.kind == "c":
+        return array.reshape(-1).view(array.real.dtype).reshape(*array.shape, 2)
+    element = _runtime.describe_weight("", array)[0]
+    return array.view(_runtime.dtype_of(element[1:])) if element.startswith("ui") else array
