@@ -13,6 +13,7 @@
 #include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Import/OwnWeights.h"
 #include "compiler/Import/Passes.h"
+#include "compiler/Import/PluginOps.h"
 #include "compiler/Import/Triton/Triton.h"
 #include "compiler/Plan/Passes.h"
 #include "compiler/Support/ModulePass.h"
@@ -74,6 +75,7 @@ ArrayRef<Phase> phases() {
       {"import",
        [](OpPassManager &passes, const Options &options) {
          passes.addPass(onnx::createConvertPass(options.onnxInputs));
+         passes.addPass(createExpandPluginOpsPass());
          passes.addPass(triton::createImportKernelPass());
          passes.addPass(createExpandQuantizedPass());
          buildImportPipeline(passes, {options.entrypoint, options.weights});

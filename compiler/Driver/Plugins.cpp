@@ -2,6 +2,7 @@
 
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Driver/Registration.h"
+#include "compiler/Import/PluginOps.h"
 #include "compiler/Plan/Backend.h"
 #include "compiler/Upstream/Upstream.h"
 #include "compiler/include/ferrule/plugin.hpp"
@@ -110,8 +111,9 @@ std::string objectionTo(const FerruleOffer &offer, const Loaded &plugin) {
                          offer.place);
   if (offer.kind == FERRULE_OFFER_PASS && !createPass(offer))
     return "has a factory that gives null";
-  if (offer.kind == FERRULE_OFFER_OP)
-    return "is of a kind that is not supported yet";
+  if (offer.kind == FERRULE_OFFER_OP &&
+      (!StringRef(offer.name).contains('.') || offer.number == 0))
+    return "needs a name such as 'domain.op', and an operand";
   if (offer.kind == FERRULE_OFFER_BACKEND) {
     std::unique_ptr<Backend> backend(functionOf<Backend *()>(offer)());
     if (!backend || backend->name() != offer.name)
@@ -200,6 +202,8 @@ Status add(const FerrulePlugin &entry, Loaded plugin) {
   for (auto [offer, listed] : llvm::zip(plugin.given, plugin.offers)) {
     if (offer.kind == FERRULE_OFFER_PASS)
       registerPluginPass(offer, listed.description);
+    else if (offer.kind == FERRULE_OFFER_OP)
+      addPluginOp({offer.name, offer.number, functionOf<Formula>(offer)});
   }
   plugins.push_back(std::move(plugin));
   return Success();

@@ -159,6 +159,51 @@ def test_a_backend_is_chosen_by_name_and_its_runtime_needs_no_compiler(plugins, 
     assert python(program, runtime, tmp_path / "dense.fexe").split() == ["41.0", "False"]
 
 
+SNAKE_CALLS = {
+    "jax": """
+    import jax
+    f = lambda x, a: 2 * jax.ffi.ffi_call("example.snake", jax.ShapeDtypeStruct(x.shape, x.dtype))(x, a + 0 * x)
+    y = ferrule.compile(f, (x, a))(x, a) / 2
+    """,
+    "onnx": """
+    import onnx
+    text = '<ir_version: 10, opset_import: ["": 21, "example": 1]> g (float[n, 5] x, float[5] a) => (float[n, 5] y)'
+    y = ferrule.compile(onnx.parser.parse_model(text + "{ y = example.snake(x, a) }"))(x, a)
+    """,
+    "torch": """
+    import torch
+    @torch.library.custom_op("example::snake", mutates_args=())
+    def snake(x: torch.Tensor, a: torch.Tensor) -> torch.Tensor:
+        raise AssertionError("it ran in eager")
+    snake.register_fake(lambda x, a: torch.empty_like(x))
+    y = torch.compile(snake, backend="ferrule", fullgraph=True)(torch.from_numpy(x), torch.from_numpy(a))
+    """,
+}
+
+
+@pytest.mark.parametrize("front_end", SNAKE_CALLS)
+def test_a_new_op_is_called_from(plugins, tmp_path, front_end):
+    program = f"""
+    import numpy as np, ferrule
+    x, a = np.linspace(-3, 3, 35, dtype=np.float32).reshape(7, 5), np.arange(1, 6, dtype=np.float32)
+    {SNAKE_CALLS[front_end]}
+    np.testing.assert_allclose(np.asarray(y), x + np.sin(a * x) ** 2 / a, rtol=1e-5, atol=1e-6)"""
+    python(program, FERRULE_PLUGIN_PATH=plugins.library("snake"), FERRULE_CACHE=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("operands", "element", "message"), [(2, "i32", "does not take 'i32'"), (1, "f32", "needs 2 operands and a result")]
+)
+def test_a_wrong_call_of_a_new_op_is_located(plugins, tmp_path, operands, element, message):
+    type = f"tensor<4x{element}>"
+    call = f"stablehlo.custom_call @example.snake({', '.join(['%x'] * operands)}) : ({', '.join([type] * operands)})"
+    (tmp_path / "m.mlir").write_text(f"func.func @main(%x: {type}) {{\n%y = {call} -> {type}\nreturn }}")
+    errors = refused(
+        "ferrule-compile", tmp_path / "m.mlir", "-o", tmp_path / "out", f"--plugin={plugins.library('snake')}"
+    )
+    assert f"m.mlir:2:6: error: the op 'example.snake' {message}" in errors
+
+
 CAUSES = {
     "absent": "No such file",
     "OTHER_API": "built for version 99 of the plugin API, and this is version 1",

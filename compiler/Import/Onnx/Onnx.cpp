@@ -6,6 +6,7 @@
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Dialect/Onnx/OnnxOps.h"
 #include "compiler/Import/Onnx/Converter.h"
+#include "compiler/Import/Onnx/Ops/Plugins.h"
 #include "compiler/Import/OwnWeights.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -15,8 +16,8 @@ namespace {
 
 namespace json = llvm::json;
 
-const Operators &allOperators() {
-  static const Operators all = [] {
+Operators allOperators() {
+  static const Operators builtIn = [] {
     Operators operators;
     addShapeOperators(operators);
     addSelectingOperators(operators);
@@ -25,6 +26,8 @@ const Operators &allOperators() {
     addComputeOperators(operators);
     return operators;
   }();
+  Operators all = builtIn;
+  addPluginOperators(all);
   return all;
 }
 
@@ -49,15 +52,15 @@ func::FuncOp graphOf(ModuleOp module) {
 }
 
 /// Lists them all, with a line for each operator.
-LogicalResult refuseUnsupported(func::FuncOp graph) {
+LogicalResult refuseUnsupported(func::FuncOp graph,
+                                const Operators &operators) {
   llvm::MapVector<std::pair<StringRef, int64_t>, SmallVector<std::string>>
       nodes;
   graph.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
     int64_t version = opsetOf(op);
     bool isInitializer = typeOf(op) == "Constant";
     if (op->isRegistered() || isInitializer ||
-        (allOperators().find(typeOf(op)) && version > 0 &&
-         version <= newestOpset))
+        (operators.find(typeOf(op)) && version > 0 && version <= newestOpset))
       return;
     auto name = op->getAttrOfType<StringAttr>(nodeNameAttrName);
     nodes[{typeOf(op), version}].push_back("'" + (name ? name.str() : "") +
@@ -70,7 +73,7 @@ LogicalResult refuseUnsupported(func::FuncOp graph) {
     error << "unsupported operator " << type;
     if (version <= 0)
       error << " (the model imports no opset for it)";
-    else if (allOperators().find(type))
+    else if (operators.find(type))
       error << " (opset " << version << "; the newest is " << newestOpset
             << ")";
     else
@@ -89,12 +92,13 @@ convert(ModuleOp module, const InputOptions &options,
         function_ref<void(func::FuncOp, OwningOpRef<func::FuncOp>, Converter &)>
             use) {
   func::FuncOp source = graphOf(module);
-  if (!source || failed(refuseUnsupported(source)))
+  Operators operators = allOperators();
+  if (!source || failed(refuseUnsupported(source, operators)))
     return failure();
   MLIRContext *context = module.getContext();
   OwningOpRef<func::FuncOp> target = func::FuncOp::create(
       source.getLoc(), source.getName(), FunctionType::get(context, {}, {}));
-  Converter converter(context, allOperators(), options);
+  Converter converter(context, operators, options);
   if (failed(converter.convertModel(source, *target)))
     return failure();
   use(source, std::move(target), converter);
@@ -202,7 +206,7 @@ LogicalResult inferShapes(ModuleOp module, const InputOptions &options) {
 
 LogicalResult printInterface(ModuleOp module, raw_ostream &out) {
   func::FuncOp graph = graphOf(module);
-  if (!graph || failed(refuseUnsupported(graph)))
+  if (!graph || failed(refuseUnsupported(graph, allOperators())))
     return failure();
   json::Array inputs, outputs, overridable;
   for (auto [i, type] : llvm::enumerate(graph.getArgumentTypes()))

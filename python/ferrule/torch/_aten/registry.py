@@ -10,12 +10,13 @@ import torch
 from torch._decomp import decomposition_table
 
 from ferrule._runtime import Error
+from ferrule.torch._aten.plugins import Lowerings
 
 aten: Any = torch.ops.aten
 prims: Any = torch.ops.prims
 
 type Lowering = Callable[..., Any]
-LOWERINGS: dict[Any, Lowering] = {}
+LOWERINGS: dict[Any, Lowering] = Lowerings()
 
 # A result's metadata already says what these keywords ask for.
 IMPLIED_KEYWORDS = frozenset(
