@@ -254,3 +254,14 @@ def test_a_pass_that_leaves_invalid_ir_is_named(faulty, tmp_path):
     for command, flag in ("ferrule-compile", "--after=graph=cse,vandal,cse"), ("ferrule-opt", "--vandal"):
         assert "the pass 'vandal' left invalid IR" in refused(command, *words, flag)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_a_plugins_own_project_is_built_into_the_compiler(tmp_path):
+    """Building the compiler again would take too long, so this follows what it would link."""
+    folders = f"-DFERRULE_PLUGIN_DIRS={ROOT}/plugins/loop-split;{ROOT}/plugins/openblas"
+    run("cmake", "--preset=default", "-S", ROOT, "-B", tmp_path, "-DFERRULE_BUILD_PYTHON=OFF", folders)
+    linked = run("ninja", "-C", tmp_path, "-t", "commands", "-s", "lib/libFerruleCompiler.so")
+    assert "loop-split.dir/LoopSplit.cpp.o" in linked
+    assert "openblas-backend.dir/Backend.cpp.o" in linked
+    assert "runtime.c.o" not in linked

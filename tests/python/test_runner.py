@@ -54,3 +54,11 @@ print(runner.libraries("cuda:sm_90")["nccl"], runner.environment()["FERRULE_LIBR
     assert done.stdout.split() == [str(stand_in), str(tmp_path)]
     with pytest.raises(ferrule.Error, match="unknown target 'tpu'"):
         runner.libraries("tpu")
+
+
+def test_the_downstream_compiler_is_short_and_right():
+    example = MODEL.with_name("downstream.py")
+    assert len(example.read_text().splitlines()) < 60
+    done = subprocess.run([sys.executable, example], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("It matches JAX: median")
