@@ -3,6 +3,7 @@
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Driver/Registration.h"
 #include "compiler/Import/PluginOps.h"
+#include "compiler/Import/Triton/Triton.h"
 #include "compiler/Plan/Backend.h"
 #include "compiler/Upstream/Upstream.h"
 #include "compiler/include/ferrule/plugin.hpp"
@@ -85,6 +86,7 @@ bool isCompilersOwn(const FerruleOffer &offer) {
   DialectRegistry registry;
   registerDialects(registry);
   registerUpstreamDialects(registry);
+  triton::registerDialects(registry);
   return registry.getDialectAllocator(offer.name) ||
          StringRef(offer.name) == "builtin";
 }

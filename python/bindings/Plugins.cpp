@@ -29,6 +29,7 @@ void bindPlugins(nb::module_ &module) {
     }
     return plugins;
   });
+  module.def("describe_plugins", [] { return toPython(describePlugins()); });
   module.def("digest_of_plugins", digestOfPlugins);
 }
 

@@ -40,6 +40,14 @@ def list_plugins() -> list[Plugin]:
     return [Plugin(name, Path(os.fsdecode(path)), offers) for name, path, offers in _compiler.plugins()]
 
 
+def describe() -> str:
+    """What `--list-plugins` prints."""
+    from ferrule import _compiler
+
+    load_installed()
+    return _compiler.describe_plugins()
+
+
 def names(kind: str) -> list[str]:
     return [name for plugin in list_plugins() for each, name, _ in plugin.offers if each == kind]
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -43,11 +44,17 @@ def test_the_manual_leads_to_a_running_pass(plugins, tmp_path):
     np.testing.assert_array_equal(ferrule.load(tmp_path / "model.fexe")(X, W), X @ W)
 
 
-@pytest.mark.parametrize("command", ["ferrule-compile", "ferrule-opt", "onnx-mlir"])
+@pytest.mark.parametrize("command", ["ferrule-compile", "ferrule-import", "ferrule-opt", "onnx-mlir"])
 def test_each_command_loads_and_lists(plugins, command):
     split, poly = plugins.library("loop-split"), plugins.library("polynomial")
     done = commands.run(
-        command, "--plugin", split, "--list-plugins", f"--plugin={poly}", FERRULE_PLUGIN_PATH=str(poly.parent)
+        command,
+        "--plugin",
+        split,
+        "--list-plugins",
+        f"--plugin={poly}",
+        FERRULE_PLUGIN_PATH=str(poly.parent),
+        PYTHON=sys.executable,
     )
     assert [line.split()[:2] for line in done.stdout.splitlines()] == [
         ["polynomial:", str(poly)],

@@ -3,6 +3,7 @@
 #include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Ferrule/SizeOps.h"
 #include "compiler/Dialect/Stablehlo/SizeBuilder.h"
+#include "compiler/Import/PluginOps.h"
 #include "compiler/Import/Triton/Translator.h"
 #include "compiler/Support/ModulePass.h"
 #include "compiler/Support/Target.h"
@@ -328,7 +329,7 @@ LogicalResult importCall(stablehlo::CustomCallOp call) {
            << "'" << callName << "' needs the text of a `kernel`";
   auto module = parseSourceString<ModuleOp>(
       text, ParserConfig(call.getContext()), "<kernel>");
-  if (!module)
+  if (!module || failed(expandPluginOps(*module)))
     return failure();
   FailureOr<tt::FuncOp> kernel = findKernel(*module);
   if (failed(kernel))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import ferrule
+from ferrule import _plugins
 from ferrule.ingress import _files
 from ferrule.ingress._import import FORMS, import_model, split_kernels
 
@@ -38,11 +39,18 @@ def _parser() -> argparse.ArgumentParser:
     add("--fix", metavar="INPUT=VALUES", help="make an ONNX input a constant: axes=0,-1", **settings)
     add("--entrypoint", metavar="NAME", help="the function to write; by default main")
     add("--no-fold", action="store_true", help="compute no constants")
+    add("--plugin", metavar="LIBRARY", action="append", default=[], help="load a plugin; may be repeated")
+    add("--list-plugins", action="store_true", help="print what each plugin offers")
     add("--version", action="version", version=f"ferrule {ferrule.__version__}")
     return parser
 
 
 def _run(flags: argparse.Namespace) -> None:
+    for path in flags.plugin:
+        ferrule.load_plugin(path)
+    if flags.list_plugins:
+        sys.stdout.write(_plugins.describe())
+        return
     source = sys.stdin.buffer.read() if flags.model == "-" else flags.model
     options = {name: dict(getattr(flags, name)) for name in ("shape", "dim", "fix")}
     options |= {"entrypoint": flags.entrypoint, "no_fold": flags.no_fold}
@@ -63,6 +71,8 @@ def _run(flags: argparse.Namespace) -> None:
 
 def main() -> int:
     parser = _parser()
+    if "--list-plugins" in sys.argv:  # This needs neither a model nor an output.
+        sys.argv += ["-", "--output=."]
     flags = parser.parse_args()
     if flags.split_kernels and (flags.weights or flags.output == "-"):
         parser.error("--split-kernels writes a folder, and no weights")

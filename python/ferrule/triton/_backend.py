@@ -12,8 +12,9 @@ from triton._C.libtriton import ir, passes
 from triton.backends.compiler import BaseBackend, GPUTarget
 from triton.runtime.errors import OutOfResources
 
-from ferrule import _compile, _installation, _plugins
+from ferrule import _compile, _installation
 from ferrule._runtime import Error
+from ferrule.triton import _plugins
 
 NAME = "ferrule"
 
@@ -75,7 +76,7 @@ class Backend(BaseBackend):  # type: ignore[misc]
         return bool(target.backend == NAME)
 
     def hash(self) -> str:
-        return f"{self.target.arch} {_installation.describe()} {_plugins.digest()}"
+        return f"{self.target.arch} {_installation.describe()} {_plugins.identity()}"
 
     def parse_options(self, options: dict[str, Any]) -> Options:
         known = {field.name for field in dataclasses.fields(Options)} - {"extern_libs"}
@@ -83,7 +84,7 @@ class Backend(BaseBackend):  # type: ignore[misc]
         return Options(**{**given, "arch": self.target.arch})
 
     def add_stages(self, stages: dict[str, Any], options: Options, language: Any) -> None:
-        stages["ttir"] = lambda module, metadata: simplify(module, options.num_warps)
+        stages["ttir"] = lambda module, metadata: _plugins.transform(simplify(module, options.num_warps))
         stages[self.binary_ext] = self._make_executable
 
     def _make_executable(self, module: Any, metadata: dict[str, Any]) -> bytes:
