@@ -61,6 +61,6 @@ def test_no_access_is_out_of_bounds(case, dtype):
 def test_it_sees_a_kernel_that_reads_too_far(tmp_path):
     with_tensors_cut_to(60, OPTIONS, tmp_path)
     text = (tmp_path / "model.mlir").read_text()
-    status, output = sanitize(text, {"start_after": "kernel"}, {}, [np.ones(60, np.float32)])
+    status, output = sanitize(text, OPTIONS | {"start_after": "kernel"}, {}, [np.ones(60, np.float32)])
     assert status != 0
     assert "Invalid __global__ read" in output, output
