@@ -116,7 +116,7 @@ void Launcher::readLog(Value log) {
   std::string texts;
   SmallVector<int64_t> shapes;
   for (const LogSite &site : llvm::make_second_range(translator.sites)) {
-    texts += site.format + std::string(site.text.c_str()) + '\0';
+    texts += site.format + site.text.substr(0, site.text.find('\0')) + '\0';
     shapes.push_back(std::ssize(site.shape));
     llvm::append_range(shapes, site.shape);
   }
