@@ -1,5 +1,6 @@
 #include "compiler/Plan/BufferAssignment.h"
 #include "compiler/Plan/Passes.h"
+#include "compiler/Plan/Regions.h"
 #include "compiler/Plan/Work.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -8,6 +9,8 @@ namespace ferrule {
 std::string explainPlan(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream out(text);
+  if (auto regions = module->getAttrOfType<StringAttr>(regionsAttrName))
+    out << regions.getValue();
   for (auto function : module.getOps<func::FuncOp>()) {
     SmallVector<plan::SegmentOp> segments;
     function.walk(

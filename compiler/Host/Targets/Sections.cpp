@@ -2,6 +2,7 @@
 
 #include "compiler/Dialect/Host/HostOps.h"
 #include "compiler/Host/Targets/Deployment.h"
+#include "compiler/Plan/Regions.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Threading.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -96,6 +97,18 @@ LogicalResult Deployment::gather(const WeightValues &values) {
   }
   place(*weights, bytes ? placement : Placement::Embedded,
         name + ".weights.bin");
+  auto artifacts = module->getAttrOfType<DictionaryAttr>(artifactsAttrName);
+  for (NamedAttribute artifact :
+       artifacts ? artifacts.getValue() : ArrayRef<NamedAttribute>()) {
+    std::string key = artifact.getName().str();
+    auto file = dyn_cast<DenseResourceElementsAttr>(artifact.getValue());
+    if (!file || file.getData().empty() || key.find('/') != std::string::npos)
+      return emitError() << "the artifact '" << key
+                         << "' needs a resource, and a name with no slash";
+    place(Section{"artifact/" + key,
+                  {file.getData().data(), file.getData().size()}},
+          options.artifacts.value_or(habits.artifacts), name + "." + key);
+  }
   return gatherPtx();
 }
 
