@@ -3,7 +3,7 @@ set(share ${PROJECT_BINARY_DIR}/share/ferrule)
 set(runtime ${PROJECT_SOURCE_DIR}/runtime)
 
 # The cpp target comes with the runtime's sources.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${runtime} runtime/*.cpp runtime/*.h runtime/*.hpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${runtime} runtime/*.cpp runtime/*.h runtime/*.hpp runtime/*.cmake)
 list(FILTER sources EXCLUDE REGEX "^(java|onnx_mlir|standalone)/|/OnnxMlir|/Probe\\.")
 list(TRANSFORM sources PREPEND ${runtime}/ OUTPUT_VARIABLE paths)
 set(standalone ${runtime}/standalone/CMakeLists.txt ${runtime}/standalone/WithoutCudnn.cpp)

@@ -22,6 +22,9 @@ option(FERRULE_CPU_ONLY "Leave CUDA out of a runtime that is built without the c
 if(FERRULE_BUILD_COMPILER OR NOT FERRULE_CPU_ONLY)
   add_subdirectory(cuda)
   target_compile_definitions(FerruleRuntimeCore PRIVATE FERRULE_WITH_CUDA)
+  set_property(GLOBAL APPEND PROPERTY FERRULE_FEATURES cuda)
+  include(tensorrt/Feature.cmake)
+  ferrule_add_tensorrt(FerruleRuntimeCore)
 endif()
 
 # The library that applications link. It exports the C API alone, and is never unloaded because its

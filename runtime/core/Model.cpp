@@ -1,5 +1,6 @@
 #include "runtime/core/Model.h"
 
+#include "runtime/core/Engines.h"
 #include "runtime/core/Signature.h"
 #include "runtime/format/Places.h"
 #include "runtime/format/Safetensors.h"
@@ -227,8 +228,9 @@ Model::Instance::Instance(const Model &model, FerruleDevice deviceId)
     entryPoints.push_back(code.function(entry.symbol));
   Device &device = environment.device;
   std::string_view constants = model.container.find("constants").value_or("");
-  environment.handlers =
-      resolveHandlers(model.manifest, model.handlers, deviceId);
+  HandlerBindings handlers = model.handlers;
+  bindEngines(model.manifest, model.container, deviceId, handlers);
+  environment.handlers = resolveHandlers(model.manifest, handlers, deviceId);
   environment.program = device.load(model.manifest, model.container);
   environment.persistent = Block(device, model.manifest.persistentBytes);
   environment.constants = Block(device, constants.size());
