@@ -71,5 +71,6 @@ add_custom_target(bundle
   VERBATIM)
 ferrule_relink(ferrule-compile bin)
 ferrule_relink(ferrule-opt bin)
+ferrule_relink(ferrule-translate bin)
 ferrule_relink(onnx-mlir bin)
 ferrule_relink(_compiler python/ferrule)

@@ -20,6 +20,7 @@ if(FERRULE_BUILD_COMPILER)
   ferrule_install(FerruleCompiler Compiler lib)
   ferrule_install(ferrule-compile Compiler bin)
   ferrule_install(ferrule-opt Compiler bin)
+  ferrule_install(ferrule-translate Compiler bin)
   ferrule_install(onnx-mlir Compiler bin)
   install(DIRECTORY compiler/include/ DESTINATION include COMPONENT Compiler)
   # The dialects, for other MLIR projects. They include each other by their paths in this repository.

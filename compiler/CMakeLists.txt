@@ -15,6 +15,7 @@ ferrule_dialect(Numeric numeric)
 ferrule_dialect(Onnx onnx TYPES)
 ferrule_dialect(Plan plan)
 ferrule_dialect(Stablehlo stablehlo ATTRIBUTES ENUMS TYPES)
+ferrule_dialect(TensorRT tensorrt ATTRIBUTES ENUMS)
 ferrule_dialect(Tile tile ENUMS)
 ferrule_dialect(Triton tt ENUMS TYPES)
 ferrule_dialect(TritonGpu ttg ATTRIBUTES TYPES)
@@ -26,6 +27,12 @@ endforeach()
 ferrule_passes(Graph)
 
 ferrule_passes(Import)
+
+# The script that drives TensorRT's builder is part of the library, as a string.
+set(script Backend/TensorRT/build_engines.py)
+file(READ ${script} text)
+file(CONFIGURE OUTPUT ${script}.inc CONTENT "R\"py(@text@)py\"\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(FerruleCompilerObjects OBJECT ${sources})

@@ -14,6 +14,7 @@
 #include <iomanip>
 #include <iostream>
 #include <memory>
+#include <sstream>
 #include <stdexcept>
 
 using namespace ferrule::format;
@@ -32,6 +33,7 @@ Runs an executable that ferrule-compile wrote. '-' is standard input or output.
   --gpu=N            The GPU to run on (default: 0, or under mpirun the
                      process's rank on its machine).
   --seed=N           For a model that draws random numbers (default: 0).
+  --features=LIST    Run only if the runtime has these: core, cuda, tensorrt.
   --inspect          Describe the executable, and run nothing.
   --benchmark        Time repeated calls. With no --input, the inputs are zeros.
   --profile          The same for each kernel, with its operations and its share
@@ -51,7 +53,7 @@ struct UsageError : std::runtime_error {
 
 struct Options {
   std::vector<std::string> executables, inputs, outputs, weights, plugins,
-      entryPoints, gpus, seeds, traces;
+      entryPoints, gpus, seeds, traces, features;
   bool inspect = false, benchmark = false, profile = false, help = false,
        version = false;
 };
@@ -90,6 +92,22 @@ int chooseGpu(const Options &options) {
   return parseNumber<int>("--gpu", text);
 }
 
+void requireFeatures(const std::string &list) {
+  auto has = [](std::string_view all, const std::string &name) {
+    return ("," + std::string(all) + ",").find("," + name + ",") !=
+           std::string::npos;
+  };
+  std::istringstream names(list);
+  for (std::string name; std::getline(names, name, ',');) {
+    if (!has("core,cuda,tensorrt", name))
+      throw UsageError("unknown feature '" + name +
+                       "'; expected one of core, cuda, tensorrt");
+    if (!has(FERRULE_FEATURES, name))
+      throw std::runtime_error("this runtime was built without the feature '" +
+                               name + "'; it has " FERRULE_FEATURES);
+  }
+}
+
 Options parseOptions(std::span<char *> words) {
   static constexpr std::pair<std::string_view, bool Options::*> switches[] = {
       {"--inspect", &Options::inspect}, {"--benchmark", &Options::benchmark},
@@ -104,6 +122,7 @@ Options parseOptions(std::span<char *> words) {
                  {"--entrypoint", &Options::entryPoints},
                  {"--trace", &Options::traces},
                  {"--gpu", &Options::gpus},
+                 {"--features", &Options::features},
                  {"--seed", &Options::seeds}};
   auto nameOf = [](const auto &row) { return row.first; };
 
@@ -130,6 +149,7 @@ Options parseOptions(std::span<char *> words) {
   }
   if (options.help || options.version)
     return options;
+  std::ranges::for_each(options.features, requireFeatures);
   if (options.executables.size() != 1)
     throw UsageError("expected one executable; got " +
                      std::to_string(options.executables.size()));

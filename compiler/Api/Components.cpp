@@ -1,5 +1,6 @@
 // The parts of the compiler that another MLIR project uses alone.
 
+#include "compiler/Backend/TensorRT/TensorRT.h"
 #include "compiler/Codegen/Codegen.h"
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/Host/HostOps.h"
@@ -7,6 +8,7 @@
 #include "compiler/Driver/Registration.h"
 #include "compiler/include/ferrule/generator.h"
 #include "compiler/include/ferrule/host.h"
+#include "compiler/include/ferrule/tensorrt.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
@@ -143,6 +145,34 @@ FailureOr<std::string> emitHostProgram(ModuleOp module,
   if (failed(completeManifest(*copy)))
     return failure();
   return run(*copy, flags, "host", "");
+}
+
+LogicalResult convertToTensorRT(ModuleOp module,
+                                const std::vector<std::string> &flags) {
+  if (failed(run(module, flags, "", "graph")))
+    return failure();
+  for (auto function : module.getOps<func::FuncOp>())
+    tensorrt::convertToLayers(function, {});
+  return tensorrt::optimizeAndLegalize(module);
+}
+
+FailureOr<std::vector<TensorRTEngine>>
+buildTensorRTEngines(ModuleOp module, const std::vector<std::string> &flags) {
+  llvm::Expected<Options> options = Options::parse(flags);
+  if (!options)
+    return emitError(module.getLoc(), llvm::toString(options.takeError()));
+  if (failed(verify(module)))
+    return failure();
+  OwningOpRef<ModuleOp> copy = module.clone();
+  auto named = tensorrt::translate(
+      *copy, options->target ? options->target->architecture : "",
+      options->tensorrt);
+  if (failed(named))
+    return failure();
+  std::vector<TensorRTEngine> engines;
+  for (auto &[name, bytes] : *named)
+    engines.push_back({name, std::move(bytes)});
+  return engines;
 }
 
 } // namespace ferrule::inline v1

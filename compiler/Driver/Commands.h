@@ -7,5 +7,6 @@ namespace ferrule {
 
 int compileCommand(int argc, char **argv);
 int optCommand(int argc, char **argv);
+int translateCommand(int argc, char **argv);
 
 } // namespace ferrule

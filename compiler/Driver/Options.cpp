@@ -149,8 +149,23 @@ const Flag flags[] = {
     {"--weights", "FILE",
      "A safetensors file; the arguments that it names become weights",
      [](Options &o, StringRef path) { return set(o.weightsFile, path); }},
-    {"--backends", "LIST", "Those of library,generator that may be used",
-     setBackends},
+    {"--backends", "LIST",
+     "Those of tensorrt,library,generator that may be used", setBackends},
+    {"--tensorrt-python", "PATH", "The Python that has TensorRT",
+     [](Options &o, StringRef path) { return set(o.tensorrt.python, path); }},
+    {"--tensorrt-library", "NAME", "tensorrt or tensorrt-rtx",
+     [](Options &o, StringRef name) { return o.tensorrt.setLibrary(name); }},
+    {"--tensorrt-workspace", "SIZE", "An engine's most scratch memory: 512MiB",
+     [](Options &o, StringRef size) { return o.tensorrt.setWorkspace(size); }},
+    {"--tensorrt-opt-level", "N", "How hard TensorRT's builder works: 0 to 5",
+     [](Options &o, StringRef n) { return o.tensorrt.setLevel(n); }},
+    {"--tensorrt-timing-cache", "FILE", "Where that builder keeps its timings",
+     [](Options &o, StringRef path) {
+       return set(o.tensorrt.timingCache, path);
+     }},
+    {"--tensorrt-round-trip", "",
+     "Make TensorRT's networks, then compile those without it",
+     [](Options &o, StringRef) { return set(o.tensorrt.roundTrip, true); }},
     {"--schedule", "FILE",
      "Overrule the heuristics: JSON or a transform script; may be repeated",
      [](Options &o, StringRef source) -> Error {
@@ -186,7 +201,7 @@ const Flag flags[] = {
     {"--name", "NAME",
      "What exported functions start with; by default OUT's name",
      [](Options &o, StringRef name) { return set(o.host.name, name); }},
-    {"--store-artifacts", "HOW", "Where PTX goes: embedded or files",
+    {"--store-artifacts", "HOW", "Where PTX and engines go: embedded or files",
      [](Options &o, StringRef how) {
        return setPlacement(o.host.artifacts, how, {"embedded", "files"});
      }},

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/Backend/TensorRT/Settings.h"
 #include "compiler/Codegen/LlvmOptions.h"
 #include "compiler/Driver/Compiler.h"
 #include "compiler/Driver/Stage.h"
@@ -11,7 +12,8 @@
 
 namespace ferrule {
 
-inline constexpr StringRef ownBackendNames[] = {"library", "generator"};
+inline constexpr StringRef ownBackendNames[] = {"tensorrt", "library",
+                                                "generator"};
 
 struct Options {
   /// Absent when no flag names one.
@@ -28,6 +30,7 @@ struct Options {
   /// Until a flag lists them, it may also use those of plugins.
   bool listsBackends = false;
   std::vector<std::string> plugins;
+  tensorrt::Settings tensorrt;
   /// The custom calls for which the user has handlers.
   std::vector<std::string> customCalls;
   /// A pipeline's file or text; empty for the default.

@@ -6,6 +6,7 @@
 #include "compiler/Driver/PhaseInputs.h"
 #include "compiler/Driver/Plugins.h"
 #include "compiler/Driver/Scheduling.h"
+#include "compiler/Driver/TensorRT.h"
 #include "compiler/Expand/Passes.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Host/Passes.h"
@@ -96,6 +97,7 @@ ArrayRef<Phase> phases() {
              [names = options.customCalls](ModuleOp module) {
                return checkCalls(module, names);
              }));
+         buildTensorRTPipeline(passes, options);
          buildPlanPipeline(passes, backendsOf(options));
        },
        acceptsGraph, explain,

@@ -1,5 +1,6 @@
 #include "compiler/Driver/Registration.h"
 
+#include "compiler/Backend/TensorRT/TensorRT.h"
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
 #include "compiler/Dialect/Host/HostOps.h"
@@ -65,6 +66,7 @@ void registerPasses() {
     registerUpstreamPasses();
     registerImportPasses();
     registerGraphPasses();
+    tensorrt::registerPasses();
     llvm::for_each(phases(), registerPhase);
   });
 }

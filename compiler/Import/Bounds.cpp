@@ -2,6 +2,7 @@
 
 #include "compiler/Dialect/Ferrule/ArgumentBounds.h"
 #include "compiler/Dialect/Stablehlo/SizeBuilder.h"
+#include "compiler/Dialect/TensorRT/TensorRTAttributes.h"
 #include "mlir/IR/DialectImplementation.h"
 
 namespace ferrule::importer {
@@ -29,19 +30,6 @@ ParseResult parseNumbers(AsmParser &parser, Numbers &numbers) {
   return success();
 }
 
-/// `shape_profile<min = [...], opt = [...], max = [...]>`
-ParseResult parseProfile(AsmParser &parser, Numbers &least, Numbers &most) {
-  Numbers usual;
-  auto parseField = [&](StringRef name, Numbers &numbers) {
-    return failure(parser.parseKeyword(name) || parser.parseEqual() ||
-                   parseNumbers(parser, numbers));
-  };
-  return failure(parser.parseKeyword("shape_profile") || parser.parseLess() ||
-                 failed(parseField("min", least)) || parser.parseComma() ||
-                 failed(parseField("opt", usual)) || parser.parseComma() ||
-                 failed(parseField("max", most)) || parser.parseGreater());
-}
-
 /// `<shape, [...], [...]>`, `<value, dense<...>, dense<...>>` or `<none>`
 ParseResult parsePlanBounds(AsmParser &parser, Numbers &least, Numbers &most) {
   StringRef kind;
@@ -59,15 +47,13 @@ struct BoundsDialect : Dialect {
   explicit BoundsDialect(MLIRContext *context)
       : Dialect(getDialectNamespace(), context, TypeID::get<BoundsDialect>()) {}
 
-  static constexpr StringLiteral getDialectNamespace() { return "tensorrt"; }
+  static constexpr StringLiteral getDialectNamespace() { return "bounds"; }
 
-  /// Either kind becomes a pair of lists.
+  /// The bounds become a pair of lists.
   Attribute parseAttribute(DialectAsmParser &parser, Type) const override {
     Numbers least, most;
-    bool isPlan = succeeded(
-        parser.parseOptionalKeyword(planBoundsStandIn.split('.').second));
-    if (isPlan ? parsePlanBounds(parser, least, most)
-               : parseProfile(parser, least, most))
+    if (parser.parseKeyword(planBoundsStandIn.split('.').second) ||
+        parsePlanBounds(parser, least, most))
       return {};
     Builder builder(getContext());
     return builder.getArrayAttr({builder.getDenseI64ArrayAttr(least),
@@ -106,7 +92,7 @@ bool fit(ArrayRef<Bounds> bounds, Type type, bool areOfShape) {
 } // namespace
 
 void registerBoundsDialect(DialectRegistry &registry) {
-  registry.insert<BoundsDialect>();
+  registry.insert<BoundsDialect, tensorrt::TensorRTDialect>();
 }
 
 LogicalResult recordBounds(func::FuncOp entry) {
@@ -115,6 +101,12 @@ LogicalResult recordBounds(func::FuncOp entry) {
       Attribute given = entry.removeArgAttr(i, name);
       if (!given)
         continue;
+      if (auto profile = dyn_cast<tensorrt::ShapeProfileAttr>(given)) {
+        given = ArrayAttr::get(entry.getContext(),
+                               {profile.getMin(), profile.getMax()});
+        if (meaning == shapeBoundsAttrName)
+          entry.setArgAttr(i, tensorrt::usualShapeAttrName, profile.getOpt());
+      }
       std::optional<SmallVector<Bounds>> bounds = decodeBounds(given);
       if (bounds && bounds->empty())
         continue;

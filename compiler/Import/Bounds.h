@@ -10,9 +10,9 @@ namespace ferrule::importer {
 /// `#plan.bounds` has the name of one of Ferrule's dialects, so the reader of
 /// text gives it this other one, of the same length.
 inline constexpr StringLiteral planBoundsSpelling = "#plan.bounds",
-                               planBoundsStandIn = "#tensorrt.in";
+                               planBoundsStandIn = "#bounds.plan";
 
-/// Adds as much of the `tensorrt` dialect as it takes to read bounds.
+/// Adds the dialects that it takes to read bounds.
 void registerBoundsDialect(DialectRegistry &registry);
 
 /// Checks the bounds on the arguments, and restates them in Ferrule's names.

@@ -7,6 +7,7 @@
 #include "compiler/Import/Linalg/Linalg.h"
 #include "compiler/Import/Onnx/Onnx.h"
 #include "compiler/Import/Passes.h"
+#include "compiler/Import/TensorRT/Lowering.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 
@@ -19,6 +20,7 @@ namespace importer {
 
 void buildImportPipeline(OpPassManager &passes, const ImportOptions &options) {
   using namespace importer;
+  passes.addPass(tensorrt::createLoweringPass());
   passes.addPass(raising::createRaisePass(options.entrypoint));
   passes.addPass(createInlineManualComputationsPass());
   passes.addPass(createDropShardingPass());

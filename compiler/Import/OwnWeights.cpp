@@ -53,6 +53,11 @@ void restoreOwnWeights(ModuleOp module) {
   });
 }
 
+ArrayRef<NamedAttribute> ownWeightValues(ModuleOp module) {
+  auto values = module->getAttrOfType<DictionaryAttr>(ownWeightsAttrName);
+  return values ? values.getValue() : ArrayRef<NamedAttribute>();
+}
+
 FailureOr<OwnWeights> takeOwnWeights(ModuleOp module) {
   auto values = dyn_cast_if_present<DictionaryAttr>(
       module->removeAttr(ownWeightsAttrName));

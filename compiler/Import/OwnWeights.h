@@ -17,6 +17,9 @@ void makeOwnWeights(func::FuncOp function);
 /// The inverse of `makeOwnWeights`.
 void restoreOwnWeights(ModuleOp module);
 
+/// The list: a resource for each name.
+ArrayRef<NamedAttribute> ownWeightValues(ModuleOp module);
+
 /// Removes the list from the module. The data outlives the module's context,
 /// unless it lies in the source.
 FailureOr<OwnWeights> takeOwnWeights(ModuleOp module);

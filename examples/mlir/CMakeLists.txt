@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(AnotherMlirProject LANGUAGES C CXX)
 
-find_package(Ferrule REQUIRED COMPONENTS Generator Host)
+find_package(Ferrule REQUIRED COMPONENTS Generator Host TensorRT)
 
 # The generator alone: its kernel is linked into a C program that has no Ferrule in it.
 add_executable(make-kernel make-kernel.cpp)
@@ -13,3 +13,7 @@ target_include_directories(call-kernel PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # The host dialect alone: a program of this project's making, written for any host target.
 add_executable(make-host-program make-host-program.cpp)
 target_link_libraries(make-host-program PRIVATE Ferrule::Host)
+
+# The tensorrt dialect, its passes and its translation alone.
+add_executable(make-engine make-engine.cpp)
+target_link_libraries(make-engine PRIVATE Ferrule::TensorRT)

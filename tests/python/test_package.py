@@ -88,7 +88,7 @@ def test_cpp_compiles_and_runs(prefix, tmp_path):
     assert "the executable is for AArch64" in run(program, MODEL, "--triple=aarch64", status=1)
 
 
-def test_another_mlir_project_uses_the_generator_and_the_host_dialect(prefix, tmp_path):
+def test_another_mlir_project_uses_the_components(prefix, tmp_path):
     programs = build("mlir", prefix, tmp_path)
     assert run(programs / "call-kernel").split() == ["10", "40", "90", "160", "250"]
     assert "ferrule" not in run("ldd", programs / "call-kernel").lower()
@@ -100,6 +100,9 @@ def test_another_mlir_project_uses_the_generator_and_the_host_dialect(prefix, tm
     run(programs / "make-host-program", f"--output={tmp_path}/twice", "--host-target=cpp")
     assert "twice_initialize" in (tmp_path / "twice/twice.h").read_text()
     assert "unknown host target" in run(programs / "make-host-program", "--host-target=tape", status=1)
+
+    run(programs / "make-engine", tmp_path / "dot.trtengine", f"--tensorrt-python={sys.executable}")
+    assert (tmp_path / "dot.trtengine").read_bytes().startswith(b"vtrt")
 
 
 @pytest.mark.skipif(not (BUILD / "lib/libferrule_jni.so").exists(), reason="the compiler was built without a JDK")

@@ -12,7 +12,7 @@
 // RUN: %{refused} %s -o - --target=tpu
 // CHECK: unknown target 'tpu'
 // RUN: %{refused} %s -o - --backends=generator,magic
-// CHECK: unknown backend 'magic'; expected one of library, generator
+// CHECK: unknown backend 'magic'; expected one of tensorrt, library, generator
 // RUN: %{refused} %s -o - --opts=host-target=tape
 // CHECK: unknown host target 'tape'
 // RUN: %{refused} %s --stop-after=lunch

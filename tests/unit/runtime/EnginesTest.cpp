@@ -10,7 +10,7 @@ namespace {
 
 CustomCallSpec engineCall() {
   CustomCallSpec spec{.name = "tensorrt.0"};
-  for (auto [name, text] :
+  for (const auto &[name, text] :
        {std::pair<std::string, std::string>{"engine", "0.trtengine"},
         {"library", "tensorrt 11.1.0.106"},
         {"architecture", "sm_90"}}) {
