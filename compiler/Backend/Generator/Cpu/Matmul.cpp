@@ -45,8 +45,17 @@ int64_t balancedBlock(const Expr &size, int64_t most, int64_t unit) {
 
 RegisterTile chooseTile(Choices &choices, const Contraction &c,
                         const Target &target) {
-  return RegisterTile::of(target, c.accumulator)
-      .orScheduled(choices, target, c.accumulator);
+  RegisterTile tile = RegisterTile::of(target, c.accumulator);
+  int64_t width = registerLanes(target, c.accumulator);
+  // A narrower tile is taller, and serves where it leaves far fewer lanes idle.
+  if (std::optional<int64_t> columns = c.columns.constant())
+    for (int64_t each = tile.columns - width; each > 0; each -= width)
+      if (8 * llvm::alignTo(*columns, each) <
+          7 * llvm::alignTo(*columns, tile.columns))
+        tile = {std::min<int64_t>(
+                    (target.vectorRegisters() - 4) * width / each - 1, 12),
+                each};
+  return tile.orScheduled(choices, target, c.accumulator);
 }
 
 class Matmul {
@@ -271,6 +280,12 @@ private:
         k.minimum(c.columns - block.firstPanel * tile.columns - first,
                   count * tile.columns);
     k.forEach(depth, [&](const Expr &step) {
+      // Idle lanes are multiplied too, and subnormal junk there would be slow.
+      if (!c.columns.isMultipleOf(tile.columns))
+        k.store(rhsBlock,
+                ((count - 1) * blockDepth + step) * tile.columns +
+                    lanes(tile.columns),
+                k.splat(Arithmetic::registerType(c.accumulator), 0));
       k.forEachVector(columns, width, [&](const Expr &column) {
         Index index = c.rhsIndex(block.batch, k.within(start + step, c.depth),
                                  columnAt(block, first + column));
