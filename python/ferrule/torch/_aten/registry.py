@@ -18,6 +18,9 @@ prims: Any = torch.ops.prims
 type Lowering = Callable[..., Any]
 LOWERINGS: dict[Any, Lowering] = Lowerings()
 
+# The ops whose fake results have other types than their real ones, which only their lowerings know.
+MISTYPED = frozenset([aten._unique, aten._unique2, aten.unique_dim, aten.unique_consecutive, aten.bincount])
+
 # A result's metadata already says what these keywords ask for.
 IMPLIED_KEYWORDS = frozenset(
     ["device", "dtype", "generator", "layout", "memory_format", "non_blocking", "pin_memory", "requires_grad"]

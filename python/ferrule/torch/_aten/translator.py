@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 from ferrule.torch._aten.dtypes import SPELLINGS
 from ferrule.torch._aten.graph import Dim, Graph, Number, Tensor
 from ferrule.torch._aten.recording import record
-from ferrule.torch._aten.registry import LOWERINGS, Unsupported, aten, decomposition_of, parameters_of
+from ferrule.torch._aten.registry import LOWERINGS, MISTYPED, Unsupported, aten, decomposition_of, parameters_of
 from ferrule.torch._aten.symbols import SYMBOLIC, Symbols
 
 # A constant with more elements is a weight, and stays out of the module.
@@ -231,7 +231,7 @@ class _Translator(Graph):
             return self.symbols.require(condition, args[1])
         self.val, self._node = fake, node
         value: Any = NotImplemented
-        if is_operator and results and all(map(self._is_empty, results)):
+        if is_operator and op.overloadpacket not in MISTYPED and results and all(map(self._is_empty, results)):
             value = map_aggregate(fake, lambda x: x if x is None else self.full(self.shape_of(x), 0, x.dtype))
         elif op in LOWERINGS:
             value = self._lower(op, args, kwargs) if is_operator else LOWERINGS[op](self, *args, **kwargs)

@@ -60,10 +60,12 @@ def _edges(g: Graph, points: Tensor, bins: list[int], range: list[float] | None,
 def _count(g: Graph, points: Tensor, edges: list[Tensor], weight: Tensor | None, density: bool) -> Tensor:
     """A bin holds its lower edge, and the last also its upper one."""
     shape = [each.count - 1 for each in edges]
-    places = [
-        x.eq(each.select(0, count)).where(count - 1, search(each, x, right=True) - 1)
-        for x, each, count in zip(_coordinates(points), edges, shape)
-    ]
+
+    def bin_of(x: Tensor, each: Tensor, count: Dim) -> Tensor:
+        is_inside = (x >= each.select(0, 0)) & (x <= each.select(0, count))
+        return is_inside.where((search(each, x, right=True) - 1).minimum(count - 1), count)
+
+    places = list(map(bin_of, _coordinates(points), edges, shape))
     weights = g.full(places[0].shape, 1 if weight is None else weight.flatten(), points.dtype)
     totals = g.full(shape, 0, points.dtype).put_at(places, weights, Tensor.__add__)
     if not density:
