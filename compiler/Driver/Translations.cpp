@@ -71,6 +71,11 @@ struct TensorRTFlags {
   }
 };
 
+void registerWithPlugins(DialectRegistry &registry) {
+  registerDialects(registry);
+  registerPluginDialects(registry);
+}
+
 OwningOpRef<Operation *> importModel(llvm::SourceMgr &sources,
                                      MLIRContext *context) {
   context->loadAllAvailableDialects();
@@ -89,19 +94,19 @@ int translateCommand(int argc, char **argv) {
   TensorRTFlags flags;
   TranslateToMLIRRegistration(
       "import-model", "Print an ONNX model or portable StableHLO as MLIR",
-      importModel, registerDialects);
+      importModel, registerWithPlugins);
   TranslateFromMLIRRegistration(
       "mlir-to-trtengine", "Write the engine of one network",
       [&](ModuleOp module, raw_ostream &out) {
         return flags.writeEngine(module, out);
       },
-      registerDialects);
+      registerWithPlugins);
   TranslateFromMLIRRegistration(
       "mlir-to-tensorrt", "Print the networks with an engine for each",
       [&](ModuleOp module, raw_ostream &out) {
         return flags.attachEngines(module, out);
       },
-      registerDialects);
+      registerWithPlugins);
   return failed(mlirTranslateMain(argc, argv, "Translates to and from MLIR\n"))
              ? 1
              : 0;

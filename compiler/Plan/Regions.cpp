@@ -8,6 +8,7 @@
 #include "compiler/Calls/Calls.h"
 #include "compiler/Dialect/Ferrule/SizeOps.h"
 #include "compiler/Graph/Rewriting.h"
+#include "compiler/Plan/OpSchedule.h"
 #include "compiler/Plan/Work.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/IRMapping.h"
@@ -102,7 +103,8 @@ private:
     int lastEffect = 0, lastSize = 0;
     for (Operation &op : block.without_terminator()) {
       SetVector<Value> operands = valuesReadBy(&op);
-      std::string objection = backend.objection(&op);
+      std::string objection =
+          OpSchedule(&op) ? "it has a schedule" : backend.objection(&op);
       bool isTaken = objection.empty();
       if (isTaken && llvm::all_of(operands, [&](Value x) {
             return isa_and_present<WeightOp>(x.getDefiningOp()) ||

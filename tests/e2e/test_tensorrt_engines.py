@@ -175,6 +175,14 @@ def test_a_rejected_segment_falls_to_the_generator(source, tmp_path):
     assert re.search(r"generator .* matmul", result.stdout)
 
 
+def test_an_op_with_a_schedule_stays_out(source, tmp_path):
+    schedule = tmp_path / "schedule.json"
+    schedule.write_text('{"version": 1, "steps": [{"match": {"op": "matmul"}, "set": {"backend": "generator"}}]}')
+    text = harness.lower(lambda x: jax.nn.softmax(x @ x), np.ones((64, 64), np.float32)).as_text()
+    plan, _, _ = compile_model(source(text), f"--schedule={schedule}")
+    assert re.search(r"left .*matmul.*: it has a schedule", plan)
+
+
 def test_the_timing_cache_is_written_and_read(source, tmp_path):
     network, cache = source(NETWORKS[0].text()), tmp_path / "timings"
     flags = ["--mlir-to-trtengine", network, "-o", tmp_path / "out", f"--tensorrt-timing-cache={cache}", *LIBRARY]
