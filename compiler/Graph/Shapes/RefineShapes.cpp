@@ -1,4 +1,5 @@
 #include "compiler/Dialect/Ferrule/ArgumentBounds.h"
+#include "compiler/Dialect/Stablehlo/ArgumentShapes.h"
 #include "compiler/Graph/Passes.h"
 #include "compiler/Graph/Rewriting.h"
 #include "compiler/Graph/Shapes/Refiner.h"
@@ -28,29 +29,6 @@ bool needsRefining(func::FuncOp function) {
          function.walk(search).wasInterrupted();
 }
 
-/// Gives each dynamic dimension a symbol of its own.
-SmallVector<Shape> argumentShapes(func::FuncOp function) {
-  SmallVector<Shape> shapes;
-  unsigned symbols = 0;
-  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes())) {
-    Shape &shape = shapes.emplace_back();
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!tensor)
-      continue;
-    auto given = decodeBounds(function.getArgAttr(i, shapeBoundsAttrName))
-                     .value_or(SmallVector<Bounds>());
-    given.resize(tensor.getRank());
-    for (auto [axis, size, bounds] :
-         llvm::enumerate(tensor.getShape(), given)) {
-      bounds.max = std::min(bounds.max, declaredBound(tensor, axis));
-      shape.push_back(ShapedType::isDynamic(size)
-                          ? Expr::symbol(symbols++, bounds)
-                          : Expr(size));
-    }
-  }
-  return shapes;
-}
-
 struct RefineShapesPass : impl::RefineShapesPassBase<RefineShapesPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
@@ -59,7 +37,8 @@ struct RefineShapesPass : impl::RefineShapesPassBase<RefineShapesPass> {
     eraseUnusedOps(function);
 
     // Each attempt but the last narrows the signature.
-    Signature signature(argumentShapes(function));
+    unsigned symbols = 0;
+    Signature signature(argumentShapes(function, symbols));
     for (;; signature.renumber()) {
       OwningOpRef<func::FuncOp> copy = function.cloneWithoutRegions();
       Refiner refiner(function, signature);

@@ -4,6 +4,7 @@
 #include "compiler/Dialect/Chlo/ChloOps.h"
 #include "compiler/Dialect/Ferrule/ArgumentBounds.h"
 #include "compiler/Dialect/Fused/FusedOps.h"
+#include "compiler/Dialect/Stablehlo/ArgumentShapes.h"
 #include "compiler/Import/Bounds.h"
 #include "compiler/Import/EntryPoint.h"
 #include "compiler/Import/Linalg/Linalg.h"
@@ -31,26 +32,6 @@ bool isUpstream(Operation *root) {
   return holdsOpOf(root,
                    {"affine", "arith", "bufferization", "complex", "linalg",
                     "math", "ml_program", "scf", "tensor", "tosa"});
-}
-
-/// Each dynamic dimension gets a symbol of its own.
-SmallVector<Shape> argumentShapes(func::FuncOp function, unsigned &symbols) {
-  SmallVector<Shape> shapes;
-  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes())) {
-    Shape &shape = shapes.emplace_back();
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!tensor)
-      continue;
-    auto given = decodeBounds(function.getArgAttr(i, shapeBoundsAttrName))
-                     .value_or(SmallVector<Bounds>());
-    given.resize(tensor.getRank());
-    for (auto [size, bounds] : llvm::zip(tensor.getShape(), given))
-      shape.push_back(ShapedType::isDynamic(size)
-                          ? Expr::symbol(symbols++, bounds)
-                          : Expr(size));
-    function.removeArgAttr(i, shapeBoundsAttrName);
-  }
-  return shapes;
 }
 
 /// Builds into `shapes` each equality between two of their dimensions, or one
@@ -127,6 +108,8 @@ LogicalResult raiseFunction(func::FuncOp function) {
     return failure();
   unsigned symbols = 0;
   SmallVector<Shape> shapes = argumentShapes(function, symbols);
+  for (unsigned i : llvm::seq(function.getNumArguments()))
+    function.removeArgAttr(i, shapeBoundsAttrName);
   for (;;) {
     OwningOpRef<func::FuncOp> copy = function.cloneWithoutRegions();
     FailureOr<Equalities> equalities =
