@@ -80,6 +80,8 @@ class Case:
     # The positions of the operands that are weights, if the case has its own idea of that.
     weights: tuple[int, ...] | None = None
     slow: bool = False
+    # Too much arithmetic for an emulator to finish in time.
+    heavy: bool = False
 
     def draw(self, dtype):
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))

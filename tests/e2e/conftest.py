@@ -42,6 +42,8 @@ def chosen_configurations(config, with_host_targets=False):
 
 def variants(case, configuration, effort):
     """A sample that depends only on the names, so a new case leaves the rest alone."""
+    if case.heavy and configuration.emulated:
+        return
     rng = random.Random(f"{case.name} {configuration.name}")
     wanted, rounding = configuration.variants * effort, rng.random()
     quick = 0 if case.slow or configuration.host_target else int(wanted + rounding)

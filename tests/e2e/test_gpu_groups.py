@@ -15,7 +15,8 @@ def ragged(name, rows, sizes, depth=72, columns=264, transposed=False):
         expected[end - size : end] = x[end - size : end] @ matrix
     operands = lambda _, dtype: x.astype(dtype), lambda _, dtype: w.astype(dtype), np.array(sizes, np.int32)
     function, expected = (lambda *x: lax.ragged_dot(*x).T, expected.T) if transposed else (lax.ragged_dot, expected)
-    return exact_case(name, function, *operands, dtypes=("bf16",), expected=(expected,), weights=(1,))
+    heavy = rows * w.size > 10**9  # A CPU multiplies every row by every matrix.
+    return exact_case(name, function, *operands, dtypes=("bf16",), expected=(expected,), weights=(1,), heavy=heavy)
 
 
 GROUPS = [

@@ -13,6 +13,8 @@ from . import opinfo  # noqa: E402
 def check(name, settings):
     """A sample that PyTorch cannot trace never reaches a compiler."""
     outcomes = opinfo.run_op(name, settings)
+    if all(kind == opinfo.UNTRACEABLE for kind, _ in outcomes):
+        pytest.skip("no sample reaches a compiler")
     assert [reason for kind, reason in outcomes if kind in (opinfo.REFUSED, opinfo.WRONG)] == []
 
 
