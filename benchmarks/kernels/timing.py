@@ -17,9 +17,8 @@ import numpy as np
 import torch
 
 import ferrule
-from benchmarks.deployed import Tensor
+from benchmarks.deployed import Tensor, check, runtime
 from benchmarks.kernels.cases import Case, Operand
-from ferrule import _runtime
 
 # The calls of a graph take several sets of operands in turn, so that none stays in the L2 cache.
 ROTATED_BYTES = 150 << 20
@@ -38,13 +37,6 @@ class CallOptions(ctypes.Structure):
     """Python's own calls are synchronous, so a graph can capture only those of the C API."""
 
     _fields_ = (("stream", ctypes.c_void_p), ("asynchronous", ctypes.c_int))
-
-
-def call_runtime(name: str, *arguments: Any) -> None:
-    library = ctypes.CDLL(_runtime.__file__)
-    library.ferrule_last_error.restype = ctypes.c_char_p
-    if library[f"ferrule_{name}"](*arguments) != 0:
-        raise RuntimeError(library.ferrule_last_error().decode())
 
 
 def describe(arrays: Sequence[Any]) -> tuple[Any, ctypes.c_size_t]:
@@ -133,13 +125,17 @@ def measure(case: Case, compiled: Compiled, rounds: int) -> Measurement:
     # A model holds its own copy of the weights.
     models = [ctypes.c_void_p() for _ in (sets if compiled.weights else sets[:1])]
     for model in models:
-        call_runtime("load_file", bytes(compiled.path), ctypes.byref(model))
-        call_runtime("initialize", model, 0)
+        check(runtime().ferrule_load_file(bytes(compiled.path), ctypes.byref(model)))
+        check(runtime().ferrule_initialize(model, 0))
 
     def call(model: ctypes.c_void_p, operands: list[Any], result: Any) -> Any:
         inputs = [x for at, x in enumerate(operands) if at not in compiled.weights]
         options = CallOptions(torch.cuda.current_stream().cuda_stream)
-        call_runtime("call", model, ctypes.c_size_t(0), *describe(inputs), *describe([result]), ctypes.byref(options))
+        check(
+            runtime().ferrule_call(
+                model, ctypes.c_size_t(0), *describe(inputs), *describe([result]), ctypes.byref(options)
+            )
+        )
         return result
 
     results = [torch.full(reference.shape, math.nan, dtype=torch.bfloat16, device="cuda") for _ in sets]
@@ -152,5 +148,5 @@ def measure(case: Case, compiled: Compiled, rounds: int) -> Measurement:
     speed = statistics.median(theirs / own for own, theirs in turns)
     measurement = Measurement(own_time, peer_time, speed, ours.error(reference), allowed)
     for model in models:
-        ctypes.CDLL(_runtime.__file__).ferrule_destroy(model)
+        runtime().ferrule_destroy(model)
     return measurement

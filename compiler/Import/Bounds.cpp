@@ -3,6 +3,7 @@
 #include "compiler/Dialect/Ferrule/ArgumentBounds.h"
 #include "compiler/Dialect/Stablehlo/SizeBuilder.h"
 #include "compiler/Dialect/TensorRT/TensorRTAttributes.h"
+#include "compiler/Support/CheckLimits.h"
 #include "compiler/Support/SignatureAttributes.h"
 #include "compiler/Support/SignedValue.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -20,12 +21,8 @@ ParseResult parseNumbers(AsmParser &parser, Numbers &numbers) {
   if (parser.parseAttribute(list))
     return failure();
   auto dense = dyn_cast<DenseIntElementsAttr>(list);
-  // The module's limits are checked only once it is read, so an integer count
-  // could overflow.
-  double count = 1;
-  for (int64_t size : dense ? dense.getType().getShape() : ArrayRef<int64_t>())
-    count *= static_cast<double>(size);
-  if (count > static_cast<double>(limits::attributeElements))
+  // The module's limits are checked only once it is read.
+  if (dense && countOf(dense.getType()) > limits::attributeElements)
     return parser.emitError(parser.getNameLoc())
            << "a bound may have at most " << limits::attributeElements
            << " elements; got " << dense.getType();

@@ -5,8 +5,8 @@
 #include "compiler/Import/Bounds.h"
 #include "compiler/Import/EntryPoint.h"
 #include "compiler/Import/Passes.h"
+#include "compiler/Support/CheckLimits.h"
 #include "compiler/Support/SignatureAttributes.h"
-#include "runtime/format/Limits.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/SetVector.h"
@@ -22,20 +22,10 @@ using func::FuncOp;
 
 namespace {
 
-/// Whether sizes in bytes and strides stay far from overflow. Empty dimensions
-/// count as 1, because strides are products of the others.
-bool isAddressable(Type type) {
-  uint64_t count = 1;
-  if (auto tensor = dyn_cast<RankedTensorType>(type))
-    for (int64_t size : tensor.getShape())
-      count =
-          llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
-  return count <= limits::elements;
-}
-
 LogicalResult checkSizes(Operation *op, TypeRange types) {
   for (Type type : types)
-    if (!isAddressable(type))
+    if (auto tensor = dyn_cast<RankedTensorType>(type);
+        tensor && !isAddressable(tensor.getShape()))
       return op->emitError() << type << " is larger than any memory";
   return success();
 }

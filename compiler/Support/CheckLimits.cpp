@@ -22,13 +22,6 @@ struct Extent {
   }
 };
 
-uint64_t countOf(ShapedType type) {
-  uint64_t count = 1;
-  for (int64_t size : type.getShape())
-    count = llvm::SaturatingMultiply<uint64_t>(count, size);
-  return count;
-}
-
 /// Measures attributes and types, each of them once.
 class AttributeChecker {
 public:
@@ -71,6 +64,8 @@ private:
     auto shaped = dyn_cast<ShapedType>(type);
     if (shaped && shaped.hasRank() && shaped.getRank() > limits::rank)
       refuse(tooManyDimensions(shaped.getRank()));
+    if (type.isInteger(0))
+      refuse("an integer type needs at least one bit, and i0 has none");
     return 1;
   }
 
@@ -84,6 +79,9 @@ private:
       refuse("a constant of " + Twine(countOf(type)) +
              " elements is larger than the limit of " +
              Twine(limits::constantBytes >> 30) + " GiB");
+    // Only an empty one is left to refuse.
+    if (!isAddressable(type.getShape()))
+      refuse("a constant's shape is larger than any memory");
     return isa<SplatElementsAttr, SparseElementsAttr>(attribute) ? countOf(type)
                                                                  : 1;
   }
@@ -223,6 +221,21 @@ std::string tooManyOperations() {
 std::string tooManyDimensions(uint64_t rank) {
   return "a tensor has " + std::to_string(rank) +
          " dimensions, and the limit is " + std::to_string(limits::rank);
+}
+
+bool isAddressable(ArrayRef<int64_t> shape) {
+  uint64_t count = 1;
+  for (int64_t size : shape)
+    count =
+        llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
+  return count <= limits::elements;
+}
+
+uint64_t countOf(ShapedType type) {
+  uint64_t count = 1;
+  for (int64_t size : type.getShape())
+    count = llvm::SaturatingMultiply<uint64_t>(count, size);
+  return count;
 }
 
 uint64_t bytesWrittenOut(ShapedType type) {

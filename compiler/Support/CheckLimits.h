@@ -18,8 +18,13 @@ LogicalResult checkLimits(ModuleOp module);
 std::string tooManyOperations();
 std::string tooManyDimensions(uint64_t rank);
 
-/// The size of a tensor with a whole byte for each narrow element. It
-/// saturates.
+/// Whether sizes in bytes and strides stay far from overflow. Empty and dynamic
+/// dimensions count as 1, because strides are products of the others.
+bool isAddressable(ArrayRef<int64_t> shape);
+
+/// The elements of a tensor, and its size with a whole byte for each narrow
+/// one. Both saturate.
+uint64_t countOf(ShapedType type);
 uint64_t bytesWrittenOut(ShapedType type);
 
 } // namespace ferrule

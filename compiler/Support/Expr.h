@@ -6,6 +6,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 
+#include <bit>
 #include <compare>
 #include <cstdint>
 #include <memory>
@@ -94,6 +95,10 @@ struct Expr::Atom {
 
 inline Expr ceilDiv(const Expr &a, const Expr &b) { return (a + b - 1) / b; }
 inline Expr roundUp(const Expr &a, int64_t b) { return ceilDiv(a, b) * b; }
+/// The least power of two that is at least `n`.
+inline int64_t powerOfTwoAbove(int64_t n) {
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(n));
+}
 
 /// The sizes of a tensor, or one position in it.
 using Shape = SmallVector<Expr, 4>;

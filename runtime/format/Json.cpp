@@ -58,6 +58,8 @@ private:
   /// Counts before anything is built. Each value but the first follows a comma
   /// or an opening bracket.
   bool hasFewValues() {
+    if (text.size() < limits::jsonValues)
+      return true;
     uint64_t values = 1;
     bool isInString = false;
     for (size_t at = 0; at < text.size(); ++at) {

@@ -79,6 +79,13 @@ MLIR = {
         } }""",
         "must be a tensor of numbers",
     ),
+    "vast-empty-constant": (
+        """module attributes {onnx.opsets = {ai.onnx = 21}} { func.func @main() {
+          %x = "onnx.Constant"() {value = dense<1.0> : tensor<4294967297x4294967297x0xf64>} : () -> !onnx.unknown
+          return
+        } }""",
+        "larger than any memory",
+    ),
     "onnx-indices": (
         "module attributes {onnx.opsets = {ai.onnx = 21}} { func.func @main(%x: tensor<2xindex>) { return } }",
         "must be a tensor of numbers",
@@ -120,6 +127,7 @@ TRITON = {
         " %x = tt.load %q : tensor<4x!tt.ptr<f32>>",
         "cannot give pointers",
     ),
+    "integer-of-no-bits": ("%x = tt.load %p {hint = 0 : i0} : !tt.ptr<f32>", "needs at least one bit"),
     "unsigned-loop": ("scf.for unsigned %k = %i to %i step %i : i32 {}", "cannot be unsigned"),
 }
 
@@ -136,7 +144,6 @@ def test_refused(name):
 
 
 ACCEPTED = {
-    "promise-of-no-bits": "tt.func @kernel(%p: !tt.ptr<f32>, %n: i32 {tt.divisibility = 0 : i0}) { tt.return }",
     "values-outside-a-function": """%a = arith.constant 1 : i32
         %b = arith.addi %a, %a : i32
         func.func @main() { return }""",

@@ -69,7 +69,7 @@ def bytecode():
     versions = "0.9.0", "0.15.0", "1.6.0", get_current_version()
     yield next(jax_exports()).serialize()
     for number, text in enumerate(stablehlo()):
-        with mlir.make_ir_context(), contextlib.suppress(mlir.ir.MLIRError, ValueError):
+        with mlir.make_ir_context(), contextlib.suppress(mlir.ir.MLIRError, ValueError, MemoryError):
             module, plain = mlir.ir.Module.parse(text), io.BytesIO()
             PassManager.parse("builtin.module(strip-debuginfo)").run(module.operation)
             module.operation.write_bytecode(plain)

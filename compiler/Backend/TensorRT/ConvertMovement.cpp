@@ -4,16 +4,13 @@
 
 #include "compiler/Backend/TensorRT/Conversion.h"
 
+#include "compiler/Support/Lists.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace ferrule::tensorrt {
 namespace {
 
 using enum ElementWiseOperation;
-
-Shape asShape(ArrayRef<int64_t> numbers) {
-  return {numbers.begin(), numbers.end()};
-}
 
 Value convert(Conversion &n, stablehlo::ConstantOp op) {
   auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
@@ -64,7 +61,7 @@ Value convert(Conversion &n, stablehlo::ConcatenateOp op) {
 }
 
 Value convert(Conversion &n, stablehlo::SliceOp op) {
-  return n.slice(op.getOperand(), asShape(op.getStartIndices()),
+  return n.slice(op.getOperand(), exprsOf(op.getStartIndices()),
                  shapeOf(op.getType()), op.getStrides());
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/TensorRT/TensorRTOps.h"
 #include "compiler/Support/CheckLimits.h"
+#include "compiler/Support/ElementBytes.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "runtime/format/Limits.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -137,13 +138,10 @@ private:
       bytes = {blob.getData().data(), blob.getData().size()};
     } else if (auto dense = dyn_cast<DenseElementsAttr>(tensor)) {
       bytes = {dense.getRawData().data(), dense.getRawData().size()};
-      if (element.isInteger(1))
-        for (bool flag : dense.getValues<bool>())
-          spelled.push_back(flag ? 1 : 0);
-      else if (dense.isSplat())
-        for (int64_t left = dense.size(); left > 0; --left)
-          spelled += bytes;
-      bytes = spelled.empty() ? bytes : spelled;
+      if (element.isInteger(1) || dense.isSplat()) {
+        spelled = bytesOfElements(dense);
+        bytes = spelled;
+      }
     }
     if (std::ssize(bytes) != tensor.getNumElements() * bytesOf(element)) {
       owner->emitOpError(

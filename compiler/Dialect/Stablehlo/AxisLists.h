@@ -1,14 +1,9 @@
 #pragma once
 
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
+#include "compiler/Support/Lists.h"
 
 namespace ferrule {
-
-template <typename... Lists> Axes join(const Lists &...lists) {
-  Axes all;
-  (llvm::append_range(all, lists), ...);
-  return all;
-}
 
 /// A window's strides or dilations, which are ones if they are not given.
 inline Axes valuesOrOnes(std::optional<ArrayRef<int64_t>> values,

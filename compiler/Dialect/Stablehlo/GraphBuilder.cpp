@@ -1,5 +1,6 @@
 #include "compiler/Dialect/Stablehlo/GraphBuilder.h"
 
+#include "compiler/Support/Types.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
@@ -41,7 +42,7 @@ DenseElementsAttr scalarOf(Type element, double value) {
     return DenseElementsAttr::get(type, integer.sextOrTrunc(width));
   }
   // A larger one stands for the end of the type's range.
-  APSInt end(width, element.isUnsignedInteger() || width == 1);
+  APSInt end(width, isNatural(element));
   bool isExact = false;
   APFloat(value).convertToInteger(end, APFloat::rmTowardZero, &isExact);
   return DenseElementsAttr::get(type, APInt(end));

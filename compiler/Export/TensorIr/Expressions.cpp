@@ -2,24 +2,11 @@
 
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
 #include "compiler/Dialect/Tvm/TvmOps.h"
+#include "compiler/Support/Extremes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace ferrule::tvm {
 namespace {
-
-TypedAttr limitOf(Type type, bool isLeast) {
-  if (auto real = dyn_cast<FloatType>(type)) {
-    const llvm::fltSemantics &format = real.getFloatSemantics();
-    return FloatAttr::get(type,
-                          isLeast && !APFloat::semanticsHasSignedRepr(format)
-                              ? APFloat::getSmallest(format)
-                              : APFloat::getLargest(format, isLeast));
-  }
-  unsigned width = heldAs(type).getIntOrFloatBitWidth();
-  return IntegerAttr::get(type, width == 1 ? APInt(1, isLeast ? 0 : 1)
-                                : isLeast  ? APInt::getSignedMinValue(width)
-                                           : APInt::getSignedMaxValue(width));
-}
 
 /// The value of `op`, if its operands are constants. TVM's own folder stops at
 /// a result that wraps.
@@ -85,7 +72,7 @@ Term Expressions::translate(Operation *op, ArrayRef<Term> x) {
   }
   if (isa<MinValueOp, MaxValueOp>(op)) {
     bool isLeast = isa<MinValueOp>(op);
-    Term limit = constantOf(limitOf(type, isLeast));
+    Term limit = constantOf(finiteExtremeOf(type, isLeast));
     if (heldAs(type).isUnsignedInteger())
       return limit;
     return make({.form = (Twine(isLeast ? "T.min_value(\"" : "T.max_value(\"") +

@@ -2,6 +2,7 @@
 // types. So do the views whose legality depends on sizes.
 
 #include "compiler/Graph/Shapes/Refiner.h"
+#include "compiler/Support/Lists.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -10,10 +11,6 @@ namespace {
 
 using namespace stablehlo;
 using Values = Refiner::Values;
-
-Shape exprsOf(ArrayRef<int64_t> numbers) {
-  return {numbers.begin(), numbers.end()};
-}
 
 /// Each function gives the replacement for an op, or null after a failure.
 class StaticForms {

@@ -5,7 +5,7 @@
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
 #include "compiler/Import/Bytecode/File.h"
 #include "compiler/Import/Distribution/Mesh.h"
-#include "runtime/format/Limits.h"
+#include "compiler/Support/CheckLimits.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -78,11 +78,8 @@ RankedTensorType constantType(Cursor &in) {
   if (!tensor || !tensor.hasStaticShape() || !kindOf(tensor.getElementType()) ||
       kindOf(tensor.getElementType()) == ElementKind::Quantized)
     return in.fail("a constant has a type that no constant can have");
-  uint64_t count = 1;
-  for (uint64_t size : tensor.getShape())
-    count = llvm::SaturatingMultiply(count, size);
-  return count <= limits::elements ? tensor
-                                   : in.fail("a constant is too large");
+  return isAddressable(tensor.getShape()) ? tensor
+                                          : in.fail("a constant is too large");
 }
 
 Attribute elements(Cursor &in) {

@@ -2,6 +2,7 @@
 
 #include "compiler/Dialect/Onnx/OnnxOps.h"
 #include "compiler/Import/Onnx/Converter.h"
+#include "compiler/Support/Extremes.h"
 #include "compiler/Support/SignatureAttributes.h"
 #include "llvm/ADT/APSInt.h"
 
@@ -32,13 +33,10 @@ Attribute parseElement(StringRef text, Type type) {
   if (text.equals_insensitive("true") || text.equals_insensitive("false"))
     text = text.size() == 4 ? "1" : "0";
   int64_t number = 0;
-  if (!type.isInteger() || text.getAsInteger(10, number))
+  if (!type.isInteger() || text.getAsInteger(10, number) ||
+      !isInRange(number, type))
     return {};
-  unsigned width = type.getIntOrFloatBitWidth();
-  bool fits = type.isUnsignedInteger() || width == 1
-                  ? number >= 0 && llvm::isUIntN(width, number)
-                  : llvm::isIntN(width, number);
-  return fits ? IntegerAttr::get(type, number) : Attribute();
+  return IntegerAttr::get(type, number);
 }
 
 } // namespace

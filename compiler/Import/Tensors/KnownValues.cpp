@@ -1,5 +1,7 @@
 #include "compiler/Import/Tensors/KnownValues.h"
 
+#include "compiler/Support/CheckLimits.h"
+#include "compiler/Support/Extremes.h"
 #include "compiler/Support/ModestExpr.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -21,21 +23,17 @@ int64_t positionOf(const Index &index, Value value) {
 
 /// A malformed model may have negative sizes, or too many elements to count.
 bool isSmall(RankedTensorType type) {
-  uint64_t count = 1;
-  for (uint64_t size : type.getShape())
-    count = llvm::SaturatingMultiply(count, size);
-  return type.hasStaticShape() && count <= KnownValues::mostElements;
+  return type.hasStaticShape() &&
+         ferrule::countOf(type) <= KnownValues::mostElements;
 }
 
 /// Whether an integer of this type holds `value` without wrapping.
 bool holds(Type type, const Expr &value) {
-  unsigned width = type.getIntOrFloatBitWidth();
-  bool isUnsigned = type.isUnsignedInteger() || width == 1;
   if (std::optional<int64_t> number = value.constant())
-    return isUnsigned ? *number >= 0 && llvm::isUIntN(width, *number)
-                      : llvm::isIntN(width, *number);
+    return isInRange(*number, type);
   // Models keep sizes in 32 bits on the understanding that they fit.
-  return width == 1 || (width >= 32 && !isUnsigned);
+  return type.isInteger(1) ||
+         (type.getIntOrFloatBitWidth() >= 32 && !isNatural(type));
 }
 
 double roundTo(Type type, double number) {

@@ -1,33 +1,16 @@
 #include "compiler/Import/Tensors/TensorBuilder.h"
 
-#include "llvm/ADT/APSInt.h"
+#include "compiler/Support/Extremes.h"
 
 namespace ferrule::tensors {
 namespace {
 
 using namespace stablehlo;
 
-DenseElementsAttr extremeOfReals(Type element, bool isLeast) {
-  auto type = RankedTensorType::get({}, element);
-  if (auto real = dyn_cast<FloatType>(element)) {
-    const llvm::fltSemantics &format = real.getFloatSemantics();
-    if (isLeast && !APFloat::semanticsHasSignedRepr(format))
-      return DenseElementsAttr::get(type, APFloat::getSmallest(format));
-    return DenseElementsAttr::get(type,
-                                  APFloat::semanticsHasInf(format)
-                                      ? APFloat::getInf(format, isLeast)
-                                      : APFloat::getLargest(format, isLeast));
-  }
-  unsigned width = element.getIntOrFloatBitWidth();
-  bool isUnsigned = element.isUnsignedInteger() || width == 1;
-  APInt bound = isLeast ? APSInt::getMinValue(width, isUnsigned)
-                        : APSInt::getMaxValue(width, isUnsigned);
-  return DenseElementsAttr::get(type, bound);
-}
-
-Tensor extremeOf(TensorBuilder &g, Type element, bool isLeast) {
+Tensor scalarExtreme(TensorBuilder &g, Type element, bool isLeast) {
   if (element.isIntOrFloat())
-    return g.wrap(g.constant(extremeOfReals(element, isLeast)));
+    return g.wrap(g.constant(DenseElementsAttr::get(
+        RankedTensorType::get({}, element), extremeOf(element, isLeast))));
   g.fail("the elements must have an order, but are " + spell(element));
   return g.scalar(0, element);
 }
@@ -85,11 +68,11 @@ Tensor TensorBuilder::full(const Shape &shape, Type element,
 }
 
 Tensor TensorBuilder::lowest(Type element) {
-  return extremeOf(*this, element, true);
+  return scalarExtreme(*this, element, true);
 }
 
 Tensor TensorBuilder::highest(Type element) {
-  return extremeOf(*this, element, false);
+  return scalarExtreme(*this, element, false);
 }
 
 Tensor TensorBuilder::arange(const Expr &count, Type element) {

@@ -18,13 +18,16 @@ Axes spatialAxes(const Window &window) {
   return axesExcept(firstSpatial + window.rank(), {0, 1});
 }
 
+bool hasFixedPadding(const Window &window) {
+  auto isConstant = std::mem_fn(&Expr::isConstant);
+  return all_of(window.low, isConstant) && all_of(window.high, isConstant);
+}
+
 /// The padding as an op's attribute, after `leading` axes that have none. An
 /// attribute cannot hold symbols, so such padding is applied to `x`.
 Attribute takePadding(Tensor &x, const Operand &padding, const Window &window,
                       int64_t leading) {
-  auto isConstant = std::mem_fn(&Expr::isConstant);
-  bool fixed =
-      all_of(window.low, isConstant) && all_of(window.high, isConstant);
+  bool fixed = hasFixedPadding(window);
   if (!fixed)
     x = padSpace(x, padding, window);
   Axes pairs(2 * leading, 0);
@@ -49,8 +52,8 @@ Tensor withHoles(Tensor x, const Axes &steps) {
 }
 
 /// A convolution of `withHoles(x, steps)`.
-Tensor convolveSpread(Tensor x, Tensor filter, const Window &window,
-                      const Axes &steps, int64_t groups, Type result) {
+Tensor convolveSpread(Tensor x, Tensor filter, const Window &window, Axes steps,
+                      int64_t groups, Type result) {
   TensorBuilder &g = x.builder();
   OpBuilder &builder = g.getBuilder();
   if (x.element() != filter.element())
@@ -60,6 +63,10 @@ Tensor convolveSpread(Tensor x, Tensor filter, const Window &window,
   input[1] = filter.size(1) * groups;
   g.requireEqual(x.size(1), input[1], "the number of input channels");
   x = g.conform(x, input, "the input");
+  // Where the padding is written out, so must be the holes that come before it.
+  if (!hasFixedPadding(window) &&
+      llvm::any_of(steps, [](int64_t step) { return step != 1; }))
+    x = withHoles(x, std::exchange(steps, Axes(window.rank(), 1)));
   Attribute padding = takePadding(x, 0, window, 0);
   Axes space = spatialAxes(window);
   auto numbers = ConvDimensionNumbersAttr::get(builder.getContext(), 0, 1,
@@ -143,13 +150,8 @@ Tensor convolveTransposed(Tensor x, Tensor filter, const Window &window,
   swapped[1] = grouped[0] = filter.size(0) / groups;
   grouped.insert(grouped.begin(), groups);
   filter = reshape(moveAxis(reshape(filter, grouped), 1, 2), swapped);
-  // The padding of a filter whose sizes vary is written out, so the holes that
-  // come before it must be too.
-  Axes steps = window.strides;
-  if (!window.isFixed())
-    x = withHoles(x, std::exchange(steps, spread.strides));
   return padSpace(convolveSpread(x, reverse(filter, spatialAxes(window)),
-                                 spread, steps, groups,
+                                 spread, window.strides, groups,
                                  tensorOf(shape, x.element())),
                   0, rest);
 }

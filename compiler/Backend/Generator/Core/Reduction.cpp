@@ -2,6 +2,7 @@
 
 #include "compiler/Backend/Generator/Core/Lanes.h"
 #include "compiler/Plan/Indexing.h"
+#include "compiler/Support/Extremes.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace ferrule::generator {
@@ -35,26 +36,15 @@ TypedAttr identityOf(ReduceOp op) {
   Type element = getElementTypeOrSelf(op.getResult(0));
   if (!combiner)
     return {};
-  if (auto real = dyn_cast<FloatType>(element)) {
-    const llvm::fltSemantics &semantics = real.getFloatSemantics();
-    if (isa<MaxOp>(combiner) && !APFloat::semanticsHasSignedRepr(semantics))
-      return FloatAttr::get(real, APFloat::getSmallest(semantics));
-    if (isa<MaxOp, MinOp>(combiner))
-      return FloatAttr::get(
-          real, APFloat::semanticsHasInf(semantics)
-                    ? APFloat::getInf(semantics, isa<MaxOp>(combiner))
-                    : APFloat::getLargest(semantics, isa<MaxOp>(combiner)));
-    return FloatAttr::get(real, isa<MulOp>(combiner) ? 1.0 : -0.0);
-  }
+  if (isa<MaxOp, MinOp>(combiner))
+    return extremeOf(element, /*isLeast=*/isa<MaxOp>(combiner));
+  if (isa<FloatType>(element))
+    return FloatAttr::get(element, isa<MulOp>(combiner) ? 1.0 : -0.0);
   unsigned bits = element.getIntOrFloatBitWidth();
-  bool isSigned = bits > 1 && !element.isUnsignedInteger();
-  APInt value(bits, isa<MulOp>(combiner) ? 1 : 0);
-  if (isa<AndOp, MinOp>(combiner))
-    value = isSigned && isa<MinOp>(combiner) ? APInt::getSignedMaxValue(bits)
-                                             : APInt::getAllOnes(bits);
-  else if (isSigned && isa<MaxOp>(combiner))
-    value = APInt::getSignedMinValue(bits);
-  return IntegerAttr::get(element, value);
+  return IntegerAttr::get(element,
+                          isa<AndOp>(combiner)
+                              ? APInt::getAllOnes(bits)
+                              : APInt(bits, isa<MulOp>(combiner) ? 1 : 0));
 }
 
 bool reducesRows(Operation *any) {

@@ -4,8 +4,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-#include <bit>
-
 namespace ferrule::generator {
 namespace {
 
@@ -35,8 +33,7 @@ Val shuffle(Val a, Val b, int64_t count,
 /// at one size, by shuffles that are single instructions or nearly.
 Vals transposeLanes(ArrayRef<Val> rows) {
   int64_t count = std::ssize(rows), width = rows.front().lanes();
-  auto size =
-      static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(count, width)));
+  int64_t size = powerOfTwoAbove(std::max(count, width));
   Vals square;
   for (int64_t i : llvm::seq(size))
     square.push_back(shuffle(rows[i % count], rows[i % count], size,

@@ -43,12 +43,6 @@ static bool isPromotable(Type from, Type to) {
          widthOf(from) <= widthOf(to);
 }
 
-DimList join(Dims a, Dims b) {
-  DimList joined(a);
-  llvm::append_range(joined, b);
-  return joined;
-}
-
 DimList pick(Dims sizes, Dims dims) {
   return llvm::map_to_vector(dims, [&](int64_t dim) { return sizes[dim]; });
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Support/Lists.h"
 #include "compiler/Support/Types.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -30,7 +31,6 @@ bool mayEqual(Type a, Type b);
 /// The bits in an element.
 unsigned widthOf(Type element);
 
-DimList join(Dims a, Dims b);
 /// The entries of `sizes` at `dims`, and those not at `dims`.
 DimList pick(Dims sizes, Dims dims);
 DimList omit(Dims sizes, Dims dims);

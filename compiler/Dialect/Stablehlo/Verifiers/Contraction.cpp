@@ -64,8 +64,8 @@ LogicalResult DotGeneralOp::verify() {
       checkPairs(check, "contracting", lhs, lhsSum, rhs, rhsSum) && // (C2, C10)
       check.shape("a result", getResult(),                          // (C12)
                   join(pick(sizesOf(lhs), lhsBatch),
-                       join(omit(sizesOf(lhs), lhsPaired),
-                            omit(sizesOf(rhs), rhsPaired)))) &&
+                       omit(sizesOf(lhs), lhsPaired),
+                       omit(sizesOf(rhs), rhsPaired))) &&
       checkNumerics(*this, getPrecisionConfig()) && // (C11)
       checkAlgorithm(check, getAlgorithmAttr(), getPrecisionConfigAttr()));
 }
@@ -137,14 +137,14 @@ verifyConvolution(Op op, std::optional<DenseIntElementsAttr> padding,
   Dims input = sizesOf(op.getLhs()), kernel = sizesOf(op.getRhs());
   int64_t rank = std::ssize(input);
   DimList inputDims =
-      join({dims.getInputBatchDimension(), dims.getInputFeatureDimension()},
+      join(Dims{dims.getInputBatchDimension(), dims.getInputFeatureDimension()},
            dims.getInputSpatialDimensions());
-  DimList kernelDims = join({dims.getKernelInputFeatureDimension(),
-                             dims.getKernelOutputFeatureDimension()},
+  DimList kernelDims = join(Dims{dims.getKernelInputFeatureDimension(),
+                                 dims.getKernelOutputFeatureDimension()},
                             dims.getKernelSpatialDimensions());
-  DimList outputDims =
-      join({dims.getOutputBatchDimension(), dims.getOutputFeatureDimension()},
-           dims.getOutputSpatialDimensions());
+  DimList outputDims = join(
+      Dims{dims.getOutputBatchDimension(), dims.getOutputFeatureDimension()},
+      dims.getOutputSpatialDimensions());
   auto isLayout = [&](StringRef what, Dims layout) {
     return check.count(what, layout.size(), rank) &&
            check.dims(what, layout, rank);

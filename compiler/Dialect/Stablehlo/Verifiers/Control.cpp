@@ -96,8 +96,8 @@ LogicalResult CustomCallOp::verify() {
   Type input = TupleType::get(getContext(), getOperandTypes());
   auto isValid = [&](Attribute entry) {
     auto alias = cast<OutputOperandAliasAttr>(entry);
-    Type from = follow(
-        input, join(alias.getOperandIndex(), alias.getOperandTupleIndices()));
+    Type from = follow(input, join(Dims{alias.getOperandIndex()},
+                                   alias.getOperandTupleIndices()));
     Type to = follow(output, alias.getOutputTupleIndices());
     return check.that(from && to && mayEqual(from, to),
                       "needs an alias to join an operand and a result of one "

@@ -202,7 +202,7 @@ LogicalResult TorchIndexSelectOp::verify() {
   Dims selected = indexSizes.drop_front(batch);
   return success(check.shape("an index", getIndex(),
                              join(sizes.take_front(batch), selected)) &&
-                 check.result(join(join(sizes.take_front(dim), selected),
+                 check.result(join(sizes.take_front(dim), selected,
                                    sizes.drop_front(dim + 1)),
                               getOperand()));
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/Dialect/TensorRT/TensorRTOps.h"
+#include "compiler/Support/Lists.h"
 #include "compiler/Support/Types.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -34,11 +35,6 @@ inline int64_t volumeOf(ArrayRef<int64_t> dims) {
     volume *= size;
   return llvm::is_contained(dims, unknown) ? unknown
                                            : static_cast<int64_t>(volume);
-}
-
-inline Dims join(ArrayRef<int64_t> a, ArrayRef<int64_t> b,
-                 ArrayRef<int64_t> c = {}) {
-  return llvm::to_vector<4>(llvm::concat<const int64_t>(a, b, c));
 }
 
 /// Checks one op, and reports only the first rule that it breaks.

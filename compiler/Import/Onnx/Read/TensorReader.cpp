@@ -33,14 +33,10 @@ Result<RankedTensorType> typeOf(ArrayRef<int64_t> dims, int64_t dataType,
                              std::to_string(dataType) + ", is unknown"};
   if (std::ssize(dims) > limits::rank)
     return Failure{tooManyDimensions(dims.size())};
-  uint64_t count = 1;
-  for (int64_t size : dims) {
+  for (int64_t size : dims)
     if (size < 0)
       return Failure{"it has the negative size " + std::to_string(size)};
-    count =
-        llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
-  }
-  if (count > limits::elements)
+  if (!isAddressable(dims))
     return Failure{"it is larger than any memory"};
   return RankedTensorType::get(dims, element);
 }

@@ -17,10 +17,6 @@ inline double numberOr(FloatAttr given, double otherwise) {
   return given ? given.getValueAsDouble() : otherwise;
 }
 
-template <typename Number> Shape asShape(ArrayRef<Number> numbers) {
-  return {numbers.begin(), numbers.end()};
-}
-
 /// A base for a class with a `lower` for each of its layers.
 class Family {
 public:

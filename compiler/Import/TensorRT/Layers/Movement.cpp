@@ -3,6 +3,7 @@
 #include "compiler/Import/TensorRT/Layers/Family.h"
 #include "compiler/Import/Tensors/Indexing.h"
 #include "compiler/Import/Tensors/Layers.h"
+#include "compiler/Support/Lists.h"
 
 namespace ferrule::tensorrt::layers {
 namespace {
@@ -47,7 +48,7 @@ struct Movement : Family {
 
   Tensor lower(ShuffleOp op) {
     Tensor x = transpose(in(op.getInput()), op.getFirstTranspose());
-    Shape shape = op.getReshape() ? asShape(*op.getReshape()) : x.shape();
+    Shape shape = op.getReshape() ? exprsOf(*op.getReshape()) : x.shape();
     if (Value sizes = op.getDynamicReshape())
       shape = g.sizesFrom(in(sizes), SizeBuilder::anyInteger);
     for (auto [d, size] : llvm::enumerate(shape))
@@ -63,14 +64,14 @@ struct Movement : Family {
 
   Tensor lower(SliceOp op) {
     auto read = [&](Value operand, DenseI32ArrayAttr fixed) {
-      return fixed ? asShape(fixed.asArrayRef())
+      return fixed ? exprsOf(fixed.asArrayRef())
                    : g.sizesFrom(in(operand), SizeBuilder::anyInteger);
     };
     Tensor x = in(op.getInput());
     Shape starts = read(op.getStart(), op.getStaticStartAttr());
     Shape strides = read(op.getStride(), op.getStaticStrideAttr());
     Shape shape =
-        op.getSize() ? sizesOf(op.getSize(), op) : asShape(*op.getStaticSize());
+        op.getSize() ? sizesOf(op.getSize(), op) : exprsOf(*op.getStaticSize());
     if (op.getMode() == SliceMode::kDEFAULT) {
       Shape distinct = shape;
       for (auto [size, stride] : llvm::zip(distinct, strides))
@@ -100,8 +101,8 @@ struct Movement : Family {
   Tensor lower(PaddingOp op) {
     Tensor x = in(op.getInput());
     Shape low(x.rank() - 2, 0), high = low;
-    low.append(asShape(op.getPrePadding()));
-    high.append(asShape(op.getPostPadding()));
+    low.append(exprsOf(op.getPrePadding()));
+    high.append(exprsOf(op.getPostPadding()));
     return pad(x, 0, low, high);
   }
 

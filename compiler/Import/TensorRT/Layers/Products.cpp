@@ -4,6 +4,7 @@
 #include "compiler/Import/TensorRT/Layers/Family.h"
 #include "compiler/Import/Tensors/Layers.h"
 #include "compiler/Import/Tensors/Windows.h"
+#include "compiler/Support/Lists.h"
 
 namespace ferrule::tensorrt::layers {
 namespace {
@@ -51,7 +52,7 @@ struct Products : Family {
     Window window{sizes, Axes(op.getStride()),
                   op.getDilation() ? Axes(*op.getDilation())
                                    : Axes(sizes.size(), 1),
-                  asShape(op.getPrePadding()), asShape(op.getPostPadding())};
+                  exprsOf(op.getPrePadding()), exprsOf(op.getPostPadding())};
     Tensor y = convolve(in(op.getInput()), kernel, window, op.getNumGroups());
     return bias ? y + perChannel(bias, y, "the bias") : y;
   }
@@ -69,9 +70,9 @@ struct Products : Family {
 
   Tensor lower(PoolingOp op) {
     Tensor x = in(op.getInput()).to(g.f32());
-    Window window{asShape(op.getWindowSize()), Axes(op.getStride()),
-                  Axes(op.getStride().size(), 1), asShape(op.getPrePadding()),
-                  asShape(op.getPostPadding())};
+    Window window{exprsOf(op.getWindowSize()), Axes(op.getStride()),
+                  Axes(op.getStride().size(), 1), exprsOf(op.getPrePadding()),
+                  exprsOf(op.getPostPadding())};
     auto total = [&](Tensor y) {
       return reduceWindows(y, 0, window,
                            [](Tensor a, Tensor b) { return a + b; });
