@@ -12,7 +12,7 @@ from jax import export, lax
 
 from . import jax_formulas, jax_steps
 from .drawing import UnsuitableError
-from .program import NAME, Role, Value
+from .program import NAME, Role, Rounding, Value
 
 NAMES = {"jax": jax, "jnp": jnp, "lax": lax, "np": np, "inf": np.inf, "nan": np.nan}
 # How a symbolic size prints itself.
@@ -23,6 +23,8 @@ XLA_OPTIONS = {
     "xla_allow_excess_precision": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
+# XLA's simplifier takes -0 + 0 for -0.
+AS_WRITTEN = XLA_OPTIONS | {"xla_disable_hlo_passes": "algsimp"}
 PASSED = Role.ARGUMENT, Role.DONATED, Role.WEIGHT
 
 
@@ -128,5 +130,5 @@ class Jax:
     def evaluator(self, program, step, operands):
         """Runs one step alone, on arrays of the types and shapes of `operands`."""
         function = jax.jit(lambda values: evaluate(step.text, program.size, values), keep_unused=True)
-        compiled = function.lower(operands).compile(XLA_OPTIONS)
+        compiled = function.lower(operands).compile(AS_WRITTEN if step.rounding is Rounding.ONCE else XLA_OPTIONS)
         return lambda values: [np.asarray(y) for y in compiled(values)]

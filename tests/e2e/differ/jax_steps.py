@@ -120,9 +120,7 @@ def bitcast(d, x):
 
 @recipe(0.7, "fi", rank=1)
 def add_iota(d, x):
-    axis = d.axis(x)
-    rounding = SUM if x.shape[axis] == 1 else ONCE  # XLA takes -0 + 0 for -0 when it knows the second
-    d.add(f"{x} + (lax.broadcasted_iota(jnp.int32, {x}.shape, {axis}) % 50).astype({x}.dtype)", rounding)
+    d.add(f"{x} + (lax.broadcasted_iota(jnp.int32, {x}.shape, {d.axis(x)}) % 50).astype({x}.dtype)", ONCE)
 
 
 @recipe(4, rank=2)

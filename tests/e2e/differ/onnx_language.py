@@ -77,6 +77,8 @@ class Onnx:
         operands = {name: self.array(d, name) for name in NAME.findall(text)}
         if rounding in (Rounding.ZERO_SIGN, Rounding.FORMULA):  # ONNX does not say what these make of a NaN
             require(all(np.isfinite(x).all() for x in operands.values()))
+        if text.startswith("Shrink"):  # ONNX Runtime computes it in f32
+            require(all(x.dtype != np.float64 for x in operands.values()))
         try:
             results = run_node(names, text, operands)(operands)
         except onnx.parser.ParseError:
