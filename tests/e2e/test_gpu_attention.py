@@ -56,6 +56,19 @@ DECODING = [
     case("epilogue", with_an_epilogue, (2, 2, 4, 64), (2, 700, 2, 64), (2, 700, 2, 64), (2, 2, 4, 64)),
 ]
 
+SPLIT = [
+    library("one-key-head", 1, 1, 5000, 32, 128, groups=1),
+    library("most-splits", 1, 1, 20001, 16, 32, groups=1),
+    library("several-tiles-of-rows", 2, 70, 1501, 4, 64, groups=2),
+    library("padded-head", 1, 9, 1100, 4, 40, (1, 4, 9, 1100), groups=2, keyword="bias"),
+    library("widest-head", 1, 5, 1030, 4, 256, groups=1),
+    library("blind-row", 1, 20, 1200, 2, 64, with_a_blind_query(1, 1, 20, 1200), keyword="mask"),
+    case("first-splits-hidden", hiding_the_first_keys(-jnp.inf), (2, 30, 64), (2, 1300, 64), (2, 1300, 64)),
+    case("first-splits-nearly-hidden", hiding_the_first_keys(-3e38), (2, 20, 64), (2, 1300, 64), (2, 1300, 64)),
+    case("keys-in-columns", with_keys_in_columns, (3, 17, 64), (3, 64, 1203), (3, 40, 1203)),
+    case("epilogue", with_an_epilogue, (2, 11, 4, 64), (2, 1400, 2, 64), (2, 1400, 2, 64), (2, 11, 4, 64)),
+]
+
 TILED = [
     library("several-tiles-for-a-block", 9, 300, 300, 12, 32),
     library("several-causal-tiles-for-a-block", 7, 420, 420, 8, 64, groups=4, is_causal=True),
@@ -73,6 +86,7 @@ TILED = [
 ]
 
 test_decoding = differential(DECODING)
+test_split = differential(SPLIT)
 test_tiled = differential(TILED)
 
 
@@ -83,6 +97,7 @@ SYMBOLIC = {
     "bounded": (lambda q, k: probabilities(q, k) @ k, ("b, 40, 32", "b, n, 32"), ("b <= 4", "n <= 700")),
     "decode": (lambda q, k, new: decode(q, k, k, new, new), ("b, 4, 64", "b, n, 64", "b, 1, 64"), ()),
     "split-decode": (lambda q, k: probabilities(q, k) @ k, ("b, 4, 64", "b, n, 64"), ("b <= 4",)),
+    "split-tiles": (lambda q, k: probabilities(q, k) @ k, ("b, 40, 64", "b, n, 64"), ("b <= 4", "n <= 8192")),
 }
 
 

@@ -64,6 +64,7 @@ PROBLEMS = {
     "attention": Problem(attention(False), ((1, 300, 2, 64), (1, 333, 2, 64), (1, 333, 2, 64))),
     "causal": Problem(attention(True), 3 * ((2, 275, 2, 128),)),
     "decoding": Problem(attention(False), ((2, 1, 4, 64), (2, 700, 2, 64), (2, 700, 2, 64))),
+    "few-queries": Problem(attention(False), ((1, 7, 8, 64), (1, 1300, 2, 64), (1, 1300, 2, 64))),
     "any-length": Problem(attention(True), 3 * ((1, "n", 2, 32),)),
     "softmax": Problem(jax.nn.softmax, ((37, 1001),), dtypes=F32),
     "norm": Problem(layer_norm, ((19, 768),), dtypes=F32),

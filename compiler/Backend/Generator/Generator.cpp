@@ -36,23 +36,15 @@ const Template *const cpuTemplates[] = {
 };
 
 const Template *const gpuTemplates[] = {
-    &gpuDecodingAttention,
-    &hopperAttention,
-    &hopperF32Attention,
-    &gpuFlashAttention,
-    &gpuMatrixVector,
-    &hopperMatmul,
-    &tensorCoreMatmul,
-    &plainGpuMatmul,
-    &depthwise,
-    &gpuRows,
-    &dynamicUpdateSlice,
-    &mergeSort,
-    &scan,
-    &scatter,
-    &smallLoop,
-    &fourierTransform,
-    &smallSolver,
+    &gpuSplitAttention, &gpuDecodingAttention,
+    &hopperAttention,   &hopperF32Attention,
+    &gpuFlashAttention, &gpuMatrixVector,
+    &hopperMatmul,      &tensorCoreMatmul,
+    &plainGpuMatmul,    &depthwise,
+    &gpuRows,           &dynamicUpdateSlice,
+    &mergeSort,         &scan,
+    &scatter,           &smallLoop,
+    &fourierTransform,  &smallSolver,
     &tileProgram,
 };
 

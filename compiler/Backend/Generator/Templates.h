@@ -28,6 +28,7 @@ extern const Template gpuDecodingAttention;
 extern const Template gpuFlashAttention;
 extern const Template gpuMatrixVector;
 extern const Template gpuRows;
+extern const Template gpuSplitAttention;
 extern const Template hopperAttention;
 extern const Template hopperF32Attention;
 extern const Template hopperMatmul;

@@ -1,6 +1,8 @@
 #include "compiler/Backend/Generator/Gpu/Attention.h"
 
 #include "compiler/Dialect/Ferrule/FerruleOps.h"
+#include "compiler/Dialect/Stablehlo/StablehloOps.h"
+#include "compiler/Plan/Indexing.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -35,6 +37,11 @@ Val Attention::score(Kernel &k, Val product, ArrayRef<Expr> row,
 
 Val Attention::normalizer(Kernel &k, Val total) const {
   return select(k.less(0, keys), 1 / total, 0);
+}
+
+bool isConcatenation(Value tensor) {
+  Value source = lookThroughViews(tensor, Index(shapeOf(tensor).size())).tensor;
+  return isa_and_present<stablehlo::ConcatenateOp>(source.getDefiningOp());
 }
 
 Index elementIn(ArrayRef<Expr> row, const Expr &column) {

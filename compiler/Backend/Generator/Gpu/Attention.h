@@ -15,6 +15,10 @@ struct Attention {
 
   /// The queries of all the heads that share a key head are that head's rows.
   Expr rows() const { return queries * group; }
+  /// The key heads of all the sequences, at the greatest sizes.
+  int64_t mostKeyHeads() const {
+    return std::max<int64_t>((batch * keyHeads).bounds().max, 1);
+  }
   /// Where a row is in the query and in the result: [batch, query, head].
   Index rowAt(const Expr &sequence, const Expr &keyHead,
               const Expr &row) const {
@@ -34,6 +38,9 @@ struct Attention {
   Expr group;
   int64_t depth, valueDepth;
 };
+
+/// Whether keys or values are a cache that is joined to new ones.
+bool isConcatenation(Value tensor);
 
 /// `row` followed by `column`.
 Index elementIn(ArrayRef<Expr> row, const Expr &column);

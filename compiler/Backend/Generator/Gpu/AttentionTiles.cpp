@@ -176,6 +176,27 @@ Val FragmentSoftmax::absorb(MutableArrayRef<Val> scores,
   return forBlock(decays);
 }
 
+Val FragmentSoftmax::totalOf(ArrayRef<Val> state, int64_t half) const {
+  Val total = state[2 + half];
+  for (int64_t mask : {1, 2})
+    total = total + k.shuffleXor(total, mask);
+  return total;
+}
+
+void FragmentSoftmax::finishSplit(ArrayRef<Val> sums, ArrayRef<Val> state,
+                                  const KeySplits &splits,
+                                  const Expr &split) const {
+  for (int64_t half : {0, 1}) {
+    Val peak = defersScale() ? state[half] * std::numbers::ln2 : state[half];
+    Val total = totalOf(state, half);
+    k.when(exists[half], [&] {
+      for (int64_t i : llvm::seq(a.valueDepth / 8))
+        splits.store(k, rows[half], split, 8 * i + fragmentColumn(k) + lanes(2),
+                     {peak, total, sums[i].slice(2 * half, 2)});
+    });
+  }
+}
+
 void FragmentSoftmax::finish(ArrayRef<Val> sums, ArrayRef<Val> state) const {
   // Trading makes runs of four columns, so that a store fills whole sectors.
   int64_t blocks = a.valueDepth / 8;
@@ -183,10 +204,7 @@ void FragmentSoftmax::finish(ArrayRef<Val> sums, ArrayRef<Val> state) const {
   Expr column = trades ? k.thread % 2 * 8 + k.thread % 4 / 2 * 4 + lanes(4)
                        : fragmentColumn(k) + lanes(2);
   for (int64_t half : {0, 1}) {
-    Val total = state[2 + half];
-    for (int64_t mask : {1, 2})
-      total = total + k.shuffleXor(total, mask);
-    Val normalizer = a.normalizer(k, total);
+    Val normalizer = a.normalizer(k, totalOf(state, half));
 
     Vals words;
     for (Val block : sums.take_front(blocks)) {

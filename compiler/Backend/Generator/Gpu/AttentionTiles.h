@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "compiler/Backend/Generator/Gpu/Attention.h"
+#include "compiler/Backend/Generator/Gpu/KeySplits.h"
 
 #include <array>
 
@@ -56,8 +56,13 @@ public:
   Val absorb(MutableArrayRef<Val> scores, MutableArrayRef<Val> state) const;
   /// Normalises the sums, runs the epilogue and stores the result.
   void finish(ArrayRef<Val> sums, ArrayRef<Val> state) const;
+  /// In place of `finish`, where the warp saw only one split of the keys.
+  void finishSplit(ArrayRef<Val> sums, ArrayRef<Val> state,
+                   const KeySplits &splits, const Expr &split) const;
 
 private:
+  /// The sum of the weights of one of the thread's rows.
+  Val totalOf(ArrayRef<Val> state, int64_t half) const;
   /// Whether scores are left as plain products, and scaled on the way to
   /// `exp2`.
   bool defersScale() const;

@@ -7,11 +7,9 @@
 
 #include "compiler/Backend/Generator/Gpu/AttentionTiles.h"
 #include "compiler/Backend/Generator/Gpu/CacheReader.h"
+#include "compiler/Backend/Generator/Gpu/KeySplits.h"
 #include "compiler/Backend/Generator/Templates.h"
-#include "compiler/Dialect/Stablehlo/StablehloOps.h"
-#include "compiler/Plan/Indexing.h"
 
-#include <bit>
 #include <numeric>
 
 namespace ferrule::generator {
@@ -24,21 +22,12 @@ constexpr Parameter parameters[] = {
 
 constexpr int64_t blockThreads = 128;
 constexpr int64_t maxRows = 8;
-constexpr int64_t maxSplits = 64;
-
-int64_t powerOfTwoAbove(int64_t n) {
-  return static_cast<int64_t>(std::bit_ceil<uint64_t>(n));
-}
 
 int64_t rowsOfBlock(int64_t all) {
   int64_t rows = std::min(all, maxRows);
   while (all % rows != 0)
     --rows;
   return rows;
-}
-
-int64_t countKeyHeads(const Attention &a) {
-  return std::max<int64_t>((a.batch * a.keyHeads).bounds().max, 1);
 }
 
 struct Schedule {
@@ -51,9 +40,9 @@ struct Schedule {
     teamSize = powerOfTwoAbove(std::max<int64_t>(widest / width, 2));
     teams = std::max<int64_t>(blockThreads / teamSize, 1);
 
-    int64_t heads = countKeyHeads(a) * rowGroups;
-    int64_t wanted =
-        std::clamp<int64_t>(12 * multiprocessors(target) / heads, 1, maxSplits);
+    int64_t heads = a.mostKeyHeads() * rowGroups;
+    int64_t wanted = std::clamp<int64_t>(12 * multiprocessors(target) / heads,
+                                         1, KeySplits::most(a));
     // A single step has no next one to load, so it has room for twice the keys.
     int64_t keys = a.keys.bounds().max;
     bool isOneStep = keys > 4 * teams && keys <= 8 * teams * wanted;
@@ -64,14 +53,9 @@ struct Schedule {
     tile = teams * keysPerTeam;
     int64_t tiles = llvm::divideCeilSigned(std::max<int64_t>(keys, 1), tile);
     // A second launch costs about as much as eight keys for each team.
-    splits = keys <= 8 * teams
-                 ? 1
-                 : llvm::divideCeilSigned(
-                       tiles, llvm::divideCeilSigned(tiles, wanted));
-    // Each split of each head takes workspace.
-    splits = choices.pick(
-        "splits", splits,
-        between(1, std::min({tiles, maxSplits, (1 << 16) / heads})));
+    splits = keys <= 8 * teams ? 1 : KeySplits::evenOut(tiles, wanted);
+    splits = choices.pick("splits", splits,
+                          between(1, std::min(tiles, KeySplits::most(a))));
   }
 
   /// The rows of a block, and how many such groups a key head has.
@@ -85,77 +69,15 @@ struct Schedule {
   int64_t splits;
 };
 
-/// A row's softmax over some of the keys, and some columns of its result.
-struct Partial {
-  /// The greatest score, to which the weights are relative.
-  Val peak;
-  /// The sums of the weights, and of the weighted values.
-  Val total, mixed;
-};
-
-/// Partials in memory.
-struct PartialArray {
-  void store(Kernel &k, const Expr &slot, const Expr &column,
-             const Partial &partial) const {
-    k.store(mixed, slot * columns + column, partial.mixed);
-    k.when(k.less(atLane(column, 0), 1), [&] {
-      k.store(statistics, slot * 2 + lanes(2),
-              concatenate({partial.peak, partial.total}));
-    });
-  }
-  Partial load(Kernel &k, const Expr &slot, const Expr &column) const {
-    Val pair = k.load(statistics, slot * 2 + lanes(2));
-    return {pair.lane(0), pair.lane(1), k.load(mixed, slot * columns + column)};
-  }
-
-  Buffer statistics, mixed;
-  int64_t columns;
-};
-
-/// Merges `count` partials in a fixed order. Each aligned group of `sharers`
-/// threads divides them up, and all of it gets the result.
-Partial merge(GpuKernel &k, int64_t count, int64_t sharers,
-              function_ref<Partial(const Expr &)> partialAt) {
-  SmallVector<Partial> own;
-  for (int64_t first = 0; first < count; first += sharers) {
-    Expr number = first + k.thread % sharers;
-    Partial &partial =
-        own.emplace_back(partialAt(k.minimum(number, count - 1)));
-    partial.peak = select(k.less(number, count), partial.peak, unseen);
-  }
-  Val peak = own.front().peak;
-  for (const Partial &partial : llvm::drop_begin(own))
-    peak = higher(peak, partial.peak);
-  for (int64_t mask = sharers / 2; mask > 0; mask /= 2)
-    peak = higher(peak, k.shuffleXor(peak, mask));
-
-  Val base = baseline(peak), total = peak.literal(0.0), mixed = total;
-  for (const Partial &partial : own) {
-    Val weight = weigh(k, partial.peak, base);
-    total = multiplyAdd(weight, partial.total, total);
-    mixed = multiplyAdd(weight, partial.mixed, mixed);
-  }
-  for (int64_t mask = sharers / 2; mask > 0; mask /= 2) {
-    total = total + k.shuffleXor(total, mask);
-    mixed = mixed + k.shuffleXor(mixed, mask);
-  }
-  return {peak, total, mixed};
-}
-
 class DecodingAttention {
 public:
   DecodingAttention(Job &job, const Attention &a)
-      : job(job), a(a), s(a, job.target),
-        f32(Float32Type::get(a.element.getContext())),
-        resultWidth(std::gcd<int64_t>(a.valueDepth, 4)) {}
+      : job(job), a(a), s(a, job.target), splits(job, a, s.splits),
+        f32(Float32Type::get(a.element.getContext())) {}
 
   void emit() {
-    if (s.splits > 1)
-      job.lowering.workspaceBytes =
-          statisticsOffset() + workspaceSlots() * 2 * bytesOf(f32);
     emitSplits();
-    if (s.splits > 1)
-      emitMerge();
+    splits.emitMerge();
   }
 
 private:
@@ -166,26 +88,6 @@ private:
 
   Index rowOf(const Share &share, const Expr &row) const {
     return a.rowAt(share.sequence, share.keyHead, share.firstRow + row);
-  }
-
-  int64_t workspaceSlots() const {
-    return countKeyHeads(a) * s.rowGroups * s.rows * s.splits;
-  }
-  int64_t statisticsOffset() const {
-    return llvm::divideCeilSigned(
-               workspaceSlots() * a.valueDepth * bytesOf(f32), 256) *
-           256;
-  }
-  /// The partials of the splits, as [batch, key head, row, split].
-  PartialArray inWorkspace(Kernel &k) const {
-    return {k.workspace(f32, statisticsOffset()), k.workspace(f32, 0),
-            a.valueDepth};
-  }
-
-  void finish(Kernel &k, ArrayRef<Expr> row, const Expr &column,
-              const Partial &whole) const {
-    k.finish(a.op.getResult(), elementIn(row, column),
-             whole.mixed * a.normalizer(k, whole.total), f32);
   }
 
   /// This thread's columns of each row's query. The block computes them
@@ -312,24 +214,6 @@ private:
         llvm::seq(s.rows), [&](int64_t row) { return partialOf(state, row); });
   }
 
-  /// Calls `use` with each of `rows` x `valueDepth` merged from `count`
-  /// partials. `thread` is this one's number among the `threads` that do so.
-  void mergeRows(GpuKernel &k, const Expr &rows, const Expr &thread,
-                 int64_t count, int64_t sharers, const PartialArray &partials,
-                 function_ref<void(Expr row, Expr column, Partial)> use) const {
-    Shape shape = {rows, a.valueDepth / resultWidth};
-    // Spare threads repeat the last item, because shuffles need whole warps.
-    Index place =
-        delinearize(k.minimum(thread / sharers, product(shape) - 1), shape);
-    Expr column = place[1] * resultWidth + lanes(resultWidth);
-    Partial whole = merge(k, count, sharers, [&](const Expr &i) {
-      return partials.load(k, place[0] * count + i, column);
-    });
-    k.when(k.less(thread / sharers, product(shape)) &
-               k.less(k.thread % sharers, 1),
-           [&] { use(place[0], column, whole); });
-  }
-
   void emitSplits() {
     GpuKernel k(job, "decoding_attention", blockThreads);
     Shape grid = {a.batch, s.splits, a.keyHeads, s.rowGroups};
@@ -345,55 +229,33 @@ private:
       ofTeams.store(k, row * s.teams + k.thread / s.teamSize, column, own[row]);
     k.barrier();
 
-    int64_t items = s.rows * a.valueDepth / resultWidth;
+    int64_t items = s.rows * a.valueDepth / mergedWidth(a);
     int64_t sharers = std::clamp<int64_t>(k.threads / powerOfTwoAbove(items), 1,
                                           std::min(s.teams, warpSize));
     k.forEach(ceilDiv(items * sharers, k.threads), [&](const Expr &round) {
       mergeRows(
-          k, s.rows, round * k.threads + k.thread, s.teams, sharers, ofTeams,
+          k, a, s.rows, round * k.threads + k.thread, s.teams, sharers, ofTeams,
           [&](const Expr &row, const Expr &columns, const Partial &partial) {
-            if (s.splits == 1)
-              return finish(k, rowOf(share, row), columns, partial);
-            Expr slot = linearize({share.sequence, share.keyHead,
-                                   share.firstRow + row, share.split},
-                                  {a.batch, a.keyHeads, a.rows(), s.splits});
-            inWorkspace(k).store(k, slot, columns, partial);
+            splits.store(k, rowOf(share, row), share.split, columns, partial);
           });
     });
-  }
-
-  void emitMerge() {
-    GpuKernel k(job, "merge_attention", blockThreads);
-    // With registers to spare, ptxas starts all the loads at once.
-    k.setResidentBlocks(1);
-    Shape rows = {a.batch, a.keyHeads, a.rows()};
-    int64_t sharers = powerOfTwoAbove(llvm::divideCeilSigned(s.splits, 4));
-    Expr block = k.launch(ceilDiv(
-        product(rows) * (a.valueDepth / resultWidth) * sharers, k.threads));
-    k.waitForInputs();
-    mergeRows(k, product(rows), block * k.threads + k.thread, s.splits, sharers,
-              inWorkspace(k),
-              [&](const Expr &row, const Expr &column, const Partial &whole) {
-                Index place = delinearize(row, rows);
-                finish(k, a.rowAt(place[0], place[1], place[2]), column, whole);
-              });
   }
 
   Job &job;
   const Attention &a;
   const Schedule s;
+  const KeySplits splits;
   const Type f32;
-  const int64_t resultWidth;
 };
 
-/// The tensor cores' templates give all of a head's keys to one block. That
-/// loses to plain arithmetic on the whole GPU while the rows are few.
+/// Plain arithmetic on the whole GPU beats tensor cores that take all of a
+/// head's keys in one block, while the rows are few.
 bool hasFewRows(const Attention &a, const Target &target) {
   constexpr int64_t manyKeys = 512;
   int64_t rows = a.rows().constantTerm();
   return rows <= maxRows ||
          (!a.op.getCausal() && a.keys.bounds().max >= manyKeys &&
-          rows <= 2 * multiprocessors(target) / countKeyHeads(a));
+          rows <= 2 * multiprocessors(target) / a.mostKeyHeads());
 }
 
 bool accepts(Operation *op, const Target &target) {
@@ -413,10 +275,8 @@ int benefit(Operation *op, const Target &target) {
   constexpr int64_t smallCache = 2 << 20;
   Value key = cast<fused::AttentionOp>(op).getKey();
   Shape shape = shapeOf(key);
-  Value source = lookThroughViews(key, Index(shape.size())).tensor;
   bool isFaster =
-      source.getDefiningOp<stablehlo::ConcatenateOp>() ||
-      product(shape).bounds().max <= smallCache ||
+      isConcatenation(key) || product(shape).bounds().max <= smallCache ||
       (shape[0] * shape[2]).bounds().max <= multiprocessors(target) * 3 / 4;
   return isFaster ? Benefit::tuned : Benefit::plain;
 }

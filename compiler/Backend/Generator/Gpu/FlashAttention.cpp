@@ -1,6 +1,7 @@
 // Attention on the tensor cores of sm_80 and later. A block keeps a tile of
 // rows and walks the keys, copying the next tile of them while it uses this
 // one. Each warp has rows of its own, so scores never leave their registers.
+// Where the tiles are too few to fill the GPU, blocks divide up the keys too.
 
 #include "compiler/Backend/Generator/Gpu/AttentionTiles.h"
 #include "compiler/Backend/Generator/Gpu/TensorCore.h"
@@ -14,12 +15,25 @@ constexpr Parameter parameters[] = {
     {"tile_keys", "The keys of a step"},
 };
 
+constexpr Parameter splitParameters[] = {
+    {"tile_keys", "The keys of a step"},
+    {"splits", "The blocks that share a tile of queries"},
+};
+
 constexpr int64_t warps = 4;
 constexpr int64_t maxDepth = 256;
 constexpr int64_t sharedBytes = 96 << 10;
 
+/// The blocks for each tile of rows that would fill the GPU.
+int64_t splitsToFill(const Attention &a, const Target &target) {
+  int64_t tiles = ceilDiv(a.rows(), warps * 16).bounds().max;
+  int64_t wanted = 2 * multiprocessors(target) / a.mostKeyHeads() /
+                   std::max<int64_t>(tiles, 1);
+  return std::min(wanted, KeySplits::most(a));
+}
+
 struct Schedule {
-  Schedule(const Attention &a, const Target &target)
+  Schedule(const Attention &a, const Target &target, const Template &owner)
       : depth(roundUp(a.depth, 16).constantTerm()),
         valueDepth(roundUp(a.valueDepth, 16).constantTerm()) {
     int64_t widest = std::max(depth, valueDepth), keys = a.keys.bounds().max;
@@ -31,8 +45,10 @@ struct Schedule {
                     largeTiles >= 2 * multiprocessors(target)
                 ? 2
                 : 1;
-    Choices choices(a.op, gpuFlashAttention);
-    slabs = choices.pick("slabs", slabs, between(1, widest <= 128 ? 2 : 1));
+    Choices choices(a.op, owner);
+    bool isSplit = &owner == &gpuSplitAttention;
+    if (!isSplit)
+      slabs = choices.pick("slabs", slabs, between(1, widest <= 128 ? 2 : 1));
     tileRows = warps * slabs * 16;
     tileKeys = widest > 128 ? 32 : 64;
     if (widest <= 64 && slabs == 1 && keys <= 128)
@@ -46,6 +62,12 @@ struct Schedule {
         "tile_keys", tileKeys,
         multiplesOf(16, std::min<int64_t>({room, keys + 15, 128})));
     stages = keys > tileKeys ? 2 : 1;
+    if (!isSplit)
+      return;
+    int64_t steps = llvm::divideCeilSigned(keys, tileKeys);
+    splits = choices.pick("splits",
+                          KeySplits::evenOut(steps, splitsToFill(a, target)),
+                          between(1, std::min(steps, KeySplits::most(a))));
   }
 
   /// The head sizes, padded with zeros.
@@ -53,15 +75,19 @@ struct Schedule {
   /// The groups of 16 rows that a warp has.
   int64_t slabs;
   int64_t tileRows, tileKeys, stages;
+  int64_t splits = 1;
 };
 
 class FlashAttention {
 public:
-  FlashAttention(Job &job, const Attention &a)
-      : a(a), s(a, job.target), k(job, "flash_attention", warps * warpSize),
+  FlashAttention(Job &job, const Attention &a, const Schedule &s,
+                 const KeySplits &splits)
+      : a(a), s(s), splits(splits), k(job, "flash_attention", warps * warpSize),
         tiles(ceilDiv(a.rows(), s.tileRows)),
+        block(k.launch(a.batch * a.keyHeads * tiles * s.splits)),
         tile(tileInOrder(a, a.keyHeads, tiles, sectionSizes(a).back(),
-                         k.launch(a.batch * a.keyHeads * tiles))),
+                         block / s.splits)),
+        split(block % s.splits),
         query{a.op.getQuery(), a.rows(), a.depth,
               [this](const Expr &row, const Expr &column) {
                 return elementIn(rowAt(row), column);
@@ -78,8 +104,17 @@ public:
   void emit() {
     Expr firstRow = tile.number * s.tileRows;
     Expr seenByAll = keysSeenBy(k, a, firstRow / a.group);
-    Expr steps = ceilDiv(
-        keysSeenBy(k, a, (firstRow + s.tileRows - 1) / a.group), s.tileKeys);
+    Expr steps =
+        ceilDiv(keysSeenBy(k, a, (firstRow + s.tileRows - 1) / a.group),
+                s.tileKeys * s.splits);
+    auto firstKeyOf = [&](const Expr &step) {
+      return (split * steps + step) * s.tileKeys;
+    };
+    auto request = [&](const Expr &step) {
+      keyTiles.stage(step % s.stages).fill(key, firstKeyOf(step), 0);
+      valueTiles.stage(step % s.stages).fill(value, firstKeyOf(step), 0);
+      commitCopies(k);
+    };
     SmallVector<FragmentSoftmax, 2> softmaxes;
     Vals state;
     for (int64_t slab : llvm::seq(s.slabs)) {
@@ -98,7 +133,7 @@ public:
       k.barrier();
       k.when(k.less(step + 1, steps), [&] { request(step + 1); });
 
-      Expr firstKey = step * s.tileKeys;
+      Expr firstKey = firstKeyOf(step);
       Vals next(carried);
       SmallVector<Vals, 2> scores =
           multiplyKeys(keyTiles.stage(step % s.stages));
@@ -118,7 +153,11 @@ public:
       return next;
     });
     for (auto [slab, softmax] : llvm::enumerate(softmaxes))
-      softmax.finish(sumsIn(state, slab), statisticsIn(state, slab));
+      if (s.splits == 1)
+        softmax.finish(sumsIn(state, slab), statisticsIn(state, slab));
+      else
+        softmax.finishSplit(sumsIn(state, slab), statisticsIn(state, slab),
+                            splits, split);
   }
 
 private:
@@ -151,12 +190,6 @@ private:
   }
   MutableArrayRef<Val> sumsIn(MutableArrayRef<Val> state, size_t slab) const {
     return partOf(state, slab).drop_front(FragmentSoftmax::stateSize);
-  }
-
-  void request(const Expr &step) {
-    keyTiles.stage(step % s.stages).fill(key, step * s.tileKeys, 0);
-    valueTiles.stage(step % s.stages).fill(value, step * s.tileKeys, 0);
-    commitCopies(k);
   }
 
   /// sums[slab] += left[slab] * right, for 16 of `right`'s rows from `row` on.
@@ -195,10 +228,12 @@ private:
   }
 
   const Attention &a;
-  const Schedule s;
+  const Schedule &s;
+  const KeySplits &splits;
   GpuKernel k;
-  const Expr tiles;
+  const Expr tiles, block;
   const RowTile tile;
+  const Expr split;
   const MatrixView query, key, value;
   const SharedTile queryTile, keyTiles, valueTiles;
 };
@@ -213,9 +248,28 @@ bool accepts(Operation *op, const Target &target) {
          fits(a->valueDepth);
 }
 
-void emit(Job &job, Operation *anchor) {
-  if (std::optional<Attention> a = Attention::match(anchor, job.target))
-    FlashAttention(job, *a).emit();
+/// Plain arithmetic is faster for very few rows, and reads a cache that has to
+/// be concatenated as it lies. Full tiles that nearly fill the GPU are not
+/// worth a second kernel.
+bool acceptsSplit(Operation *op, const Target &target) {
+  std::optional<Attention> a = Attention::match(op, target);
+  if (!a || !accepts(op, target) || a->op.getCausal() ||
+      (isConcatenation(a->op.getKey()) &&
+       gpuDecodingAttention.accepts(op, target)))
+    return false;
+  int64_t rows = a->rows().bounds().max;
+  return rows > 2 && a->keys.bounds().max >= (rows <= 4 ? 1024 : 512) &&
+         splitsToFill(*a, target) >= (rows <= 32 ? 1 : 6);
+}
+
+template <const Template &Owner> void emit(Job &job, Operation *anchor) {
+  std::optional<Attention> a = Attention::match(anchor, job.target);
+  if (!a)
+    return;
+  Schedule schedule(*a, job.target, Owner);
+  KeySplits splits(job, *a, schedule.splits);
+  FlashAttention(job, *a, schedule, splits).emit();
+  splits.emitMerge();
 }
 
 } // namespace
@@ -223,9 +277,20 @@ void emit(Job &job, Operation *anchor) {
 const Template gpuFlashAttention = {
     .accepts = accepts,
     .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
-    .emit = emit,
+    .emit = emit<gpuFlashAttention>,
     .name = "flash_attention",
     .parameters = parameters,
+};
+
+const Template gpuSplitAttention = {
+    .accepts = acceptsSplit,
+    .rule = {FusionRule::Role::Anchor, FusionRule::Reads::Repeatedly},
+    .emit = emit<gpuSplitAttention>,
+    .benefit = [](Operation *, const Target &) -> int {
+      return Benefit::tuned;
+    },
+    .name = "split_attention",
+    .parameters = splitParameters,
 };
 
 } // namespace ferrule::generator
