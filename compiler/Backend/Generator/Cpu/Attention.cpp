@@ -262,7 +262,8 @@ private:
   void finish(const Task &task) {
     k.forEach(task.count, [&](const Expr &query) {
       auto [position, head] = locate(task, query);
-      Val total = k.load(totals, query);
+      // With no keys, the result is an empty sum.
+      Val total = select(k.less(0, keys), k.load(totals, query), 1);
       k.forEachVector(valueSize, width, [&](const Expr &d) {
         k.finish(op.getResult(), {task.batch, position, head, d},
                  k.load(outPanels, inPanels(query, d, valueSize)) / total, f32);
