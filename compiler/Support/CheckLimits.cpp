@@ -4,6 +4,8 @@
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace ferrule {
 namespace {
@@ -22,6 +24,15 @@ struct Extent {
   }
 };
 
+std::string largerThanMemory(ArrayRef<int64_t> shape) {
+  auto spell = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+  };
+  return "a tensor of shape " +
+         llvm::join(llvm::map_to_vector(shape, spell), "x") +
+         " is larger than any memory";
+}
+
 /// Measures attributes and types, each of them once.
 class AttributeChecker {
 public:
@@ -33,10 +44,21 @@ public:
         refuse("an attribute or a type stands for more than " +
                Twine(limits::attributeElements) + " elements");
     };
+    SmallVector<BlockArgument> arguments;
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        llvm::append_range(arguments, block.getArguments());
     fits(LocationAttr(op->getLoc()));
+    for (BlockArgument argument : arguments)
+      fits(LocationAttr(argument.getLoc()));
     // The message cannot be given a location that is itself at fault.
     if (!problem.empty())
       return emitError(UnknownLoc::get(op->getContext()), problem);
+    for (BlockArgument argument : arguments) {
+      fits(argument.getType());
+      if (!problem.empty())
+        return emitError(argument.getLoc(), problem);
+    }
     for (NamedAttribute attribute : attributes) {
       auto value = dyn_cast<ElementsAttr>(attribute.getValue());
       if (value && op->getNumOperands() == 0)
@@ -45,12 +67,6 @@ public:
         fits(attribute.getValue());
     }
     llvm::for_each(op->getResultTypes(), fits);
-    for (Region &region : op->getRegions())
-      for (Block &block : region)
-        for (BlockArgument argument : block.getArguments()) {
-          fits(argument.getType());
-          fits(LocationAttr(argument.getLoc()));
-        }
     return problem.empty() ? success() : emitError(op->getLoc(), problem);
   }
 
@@ -64,6 +80,8 @@ private:
     auto shaped = dyn_cast<ShapedType>(type);
     if (shaped && shaped.hasRank() && shaped.getRank() > limits::rank)
       refuse(tooManyDimensions(shaped.getRank()));
+    else if (shaped && shaped.hasRank() && !isAddressable(shaped.getShape()))
+      refuse(largerThanMemory(shaped.getShape()));
     if (type.isInteger(0))
       refuse("an integer type needs at least one bit, and i0 has none");
     return 1;
@@ -74,14 +92,11 @@ private:
     ShapedType type = elements ? elements.getShapedType() : ShapedType();
     if (!type || !type.hasStaticShape())
       return 1;
-    ownCount(type);
-    if (problem.empty() && bytesWrittenOut(type) > limits::constantBytes)
+    if (bytesWrittenOut(type) > limits::constantBytes)
       refuse("a constant of " + Twine(countOf(type)) +
              " elements is larger than the limit of " +
              Twine(limits::constantBytes >> 30) + " GiB");
-    // Only an empty one is left to refuse.
-    if (!isAddressable(type.getShape()))
-      refuse("a constant's shape is larger than any memory");
+    ownCount(type);
     return isa<SplatElementsAttr, SparseElementsAttr>(attribute) ? countOf(type)
                                                                  : 1;
   }

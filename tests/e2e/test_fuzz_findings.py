@@ -61,6 +61,13 @@ MLIR = {
         }""",
         "ends with sdy.return",
     ),
+    "vast-operand-of-a-layer": (
+        f"""func.func @main(%x: tensor<{2**62}x{2**62}xf32>) {{
+          %y = tensorrt.identity %x : tensor<{2**62}x{2**62}xf32> to tensor<{2**62}x{2**62}xf32>
+          return
+        }}""",
+        f"shape {2**62}x{2**62} is larger than any memory",
+    ),
     "vast-resize": (
         """func.func @main(%x: tensor<1x1x2xf32>) -> tensor<1x1x99999999999xf32> {
           %y = tensorrt.resize_nearest {

@@ -207,7 +207,7 @@ def test_a_bad_node_is_named(node, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (f"(float[{2**62}, 4] x) => (y) {{ y = Size(x) }}", "input 'x' is larger than any memory"),
+        (f"(float[{2**62}, 4] x) => (y) {{ y = Size(x) }}", "at 'x'.* is larger than any memory"),
         (f"(float[{2**30}] x) => (y) <int64[1] n = {{{2**40}}}> {{ y = Tile(x, n) }}", "too many elements"),
         (f"() => (y) <int64 a = {{2}}, int64 b = {{{MAX}}}> {{ y = Range(a, b, a) }}", "too many elements"),
     ],
