@@ -44,6 +44,9 @@ def hashes_of_a_size(x):
 
 
 LONG = [*SIZES, {"b": 2, "n": 5000}]
+program(
+    "roll-by-the-least-size", lambda x: jnp.roll(x, -2, 0), "n, 9", constraints=["n >= 2"], sizes=[{"n": 2}, {"n": 5}]
+)
 program("cumsum", lambda x: (jnp.cumsum(x, 1), lax.cummax(x, 1, reverse=True)), "b, n", sizes=LONG)
 program("size-that-wraps", hashes_of_a_size, "b, n")
 program("cumsum-batch", lambda x: (jnp.cumsum(x, 0), jnp.cumsum(x > 0, 1)), "n, 5")

@@ -23,6 +23,21 @@ int64_t bisect(int64_t bad, int64_t good, function_ref<bool(int64_t)> passes) {
   return good;
 }
 
+/// Whether `expr` is sure to be negative for these values of its one symbol.
+bool isNegativeWithin(const Expr &expr, unsigned id, Bounds range,
+                      int halvings = 8) {
+  if (range.min > range.max)
+    return true;
+  if (range.min == range.max)
+    return isNonNegative(expr.substitute(id, range.min) * -1 - 1);
+  if (isNonNegative(expr.substitute(id, Expr::symbol(id, range)) * -1 - 1))
+    return true;
+  int64_t middle = std::midpoint(range.min, range.max);
+  return halvings > 0 &&
+         isNegativeWithin(expr, id, {range.min, middle}, halvings - 1) &&
+         isNegativeWithin(expr, id, {middle + 1, range.max}, halvings - 1);
+}
+
 } // namespace
 
 Signature::Signature(ArrayRef<Shape> arguments) : shapes(arguments) {
@@ -115,13 +130,18 @@ bool Signature::requireNonNegative(const Expr &expr) {
   auto from = [&](int64_t min) { return holdsWithin(min, bounds.max); };
   auto upTo = [&](int64_t max) { return holdsWithin(bounds.min, max); };
   int64_t far = std::min<int64_t>(bounds.max, INT32_MAX);
+  Bounds kept = bounds;
   if (far > bounds.min && from(far))
-    bounds.min = bisect(bounds.min, far, from);
+    kept.min = bisect(bounds.min, far, from);
   else if (far > bounds.min && upTo(bounds.min))
-    bounds.max = upTo(far) ? far : bisect(far, bounds.min, upTo);
+    kept.max = upTo(far) ? far : bisect(far, bounds.min, upTo);
   else
     return false;
-  replace(id, Expr::symbol(id, bounds));
+  // A size is not wrong just because no proof was found for it.
+  if (!isNegativeWithin(expr, id, {bounds.min, kept.min - 1}) ||
+      (kept.max < far && !isNegativeWithin(expr, id, {kept.max + 1, far})))
+    return false;
+  replace(id, Expr::symbol(id, kept));
   return true;
 }
 
