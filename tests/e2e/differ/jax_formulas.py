@@ -67,7 +67,9 @@ def matmul(d, x):
     other = f"{factor(d, x, shape, depth)}" if d.chance(0.7) else f"{factor(d, x, shape[::-1], depth)}.T"
     y = d.add(f"jnp.matmul({x}, {other}{wider(d, x)})", SUM)
     if d.chance(0.15):  # a second product of the same rows, as in a gated layer
-        gate = d.add(f"jnp.matmul({x}, {factor(d, x, shape, depth)}).astype({spelled(y.dtype)})", SUM)
+        gate = d.add(f"jnp.matmul({x}, {factor(d, x, shape, depth)})", SUM)
+        if gate.dtype != y.dtype:  # a step of its own, so that the judge sees the rounding before it
+            gate = d.add(f"{gate}.astype({spelled(y.dtype)})", BITS)
         y = d.add(f"{y} * {gate}", ONCE)
     epilogue(d, y, -1)
 
