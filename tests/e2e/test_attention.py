@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import ferrule
 from benchmarks.models_jax import widen
@@ -125,11 +126,13 @@ test_attention = differential(LIBRARY)
 test_written_attention = differential(WRITTEN_OUT)
 
 
-def test_no_keys_give_an_empty_sum():
-    rows, keys = "tensor<2x5x4x16xf32>", "tensor<2x?x4x16xf32, #ferrule.sizes<()[s0] -> (2, s0, 4, 16), [0, 99]>>"
+@pytest.mark.parametrize("queries", [1, 50])
+def test_no_keys_give_an_empty_sum(queries):
+    rows = f"tensor<2x{queries}x4x16xf32>"
+    keys = "tensor<2x?x4x16xf32, #ferrule.sizes<()[s0] -> (2, s0, 4, 16), [0, 99]>>"
     model = ferrule.compile(f"""func.func @main(%q: {rows}, %k: {keys}) -> {rows} {{
       %0 = fused.attention %q, %k, %k {{scale = 0.25 : f64}} : ({rows}, {keys}, {keys}) -> {rows}
       return %0 : {rows}
     }}""")
-    result = model(np.ones((2, 5, 4, 16), np.float32), np.ones((2, 0, 4, 16), np.float32))
-    np.testing.assert_array_equal(result, np.zeros((2, 5, 4, 16)))
+    result = model(np.ones((2, queries, 4, 16), np.float32), np.ones((2, 0, 4, 16), np.float32))
+    np.testing.assert_array_equal(result, np.zeros((2, queries, 4, 16)))

@@ -53,7 +53,8 @@ void FewQueries::attend(const Expr &batch, const Expr &count, Locate locate) {
     });
   });
   forEachQuery([&](const Query &query) {
-    Val total = k.load(totals, query.number);
+    // With no keys, the result is an empty sum.
+    Val total = select(k.less(0, keys), k.load(totals, query.number), 1);
     k.forEachVector(valueSize, width, [&](const Expr &d) {
       k.finish(op.getResult(), {batch, query.position, query.head, d},
                k.load(sums, query.number * valueSize + d) / total, f32);
