@@ -176,6 +176,9 @@ class Drawing(random.Random):
         operands = [self.value(name) for name in step.operands]
         # All that follows an empty tensor is likely to be empty too.
         require(0 not in results[-1].shape or any(0 in each.shape for each in operands) or self.chance(0.2))
+        # A window may not outgrow a dynamic size: docs/shapes.md, "Limits".
+        is_window = "reduce_window" in text or "conv_general" in text
+        require(not is_window or self.concrete(results[-1].shape).count(0) == results[-1].shape.count(0))
         if all(each.kind != "f" for each in (*operands, *results)):
             step = Step(step.results, text, Rounding.NONE)
         self.steps.append(step)

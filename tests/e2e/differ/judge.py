@@ -139,7 +139,9 @@ class Judge:
             for value, y in zip(step.results, results):
                 y = self.disturb(y, value.dtype, rounding, is_result=True, operands=list(operands.values()))
                 if is_unspecified and value.kind == "f":
-                    y = self.noise.choice([np.nan, np.inf, -np.inf, 1.0], y.shape)
+                    # Only if all are alike can a long sum of them be anything but NaN.
+                    shape = y.shape if self.noise.random() < 0.5 else ()
+                    y = np.full(y.shape, self.noise.choice([np.nan, np.inf, -np.inf, 1.0], shape))
                 may_stay_wide = rounding in (Rounding.ONCE, Rounding.SUM, Rounding.APPROXIMATE, Rounding.FORMULA)
                 stays_wide = value.kind == "f" and may_stay_wide and self.noise.random() < 0.3
                 values[value.name] = np.asarray(y if stays_wide else y.astype(value.dtype))
