@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .cases import case, exact_case, normal, special
+from .cases import DTYPES, case, exact_case, normal, special
 from .harness import differential
 
 NHWC = ("NHWC", "HWIO", "NHWC")
@@ -37,15 +37,17 @@ def bottleneck(x, narrow, middle, wide):
     return jax.nn.relu(x + convolve(jax.nn.relu(convolve(jax.nn.relu(convolve(x, narrow)), middle)), wide))
 
 
-def depthwise_with_infinities():
-    """XLA multiplies the other channels by zero, which spreads NaNs, so NumPy gives the answer."""
-    rng = np.random.default_rng(0)
-    x, w = special(1, 5, 9, 16, share=0.02)(rng, np.float32), normal(3, 3, 1, 16)(rng, np.float32)
-    padded = np.pad(x.astype(np.float64), [(0, 0), (1, 1), (1, 1), (0, 0)])
+def groups_with_infinities(name, channels, groups, dtype):
+    """XLA multiplies the other groups by zero, which spreads NaNs, so NumPy gives the answer."""
+    rng, size = np.random.default_rng(0), channels // groups
+    x = special(1, 5, 9, channels, share=0.02 / size)(rng, DTYPES[dtype])
+    w = normal(3, 3, size, channels)(rng, DTYPES[dtype])
+    padded = np.pad(x.astype(np.float64), [(0, 0), (1, 1), (1, 1), (0, 0)]).reshape(1, 7, 11, groups, size)
+    taps = w.astype(np.float64).reshape(3, 3, size, groups, size)
     with np.errstate(invalid="ignore"):
-        y = sum(padded[:, i : i + 5, j : j + 9] * w[i, j, 0] for i in range(3) for j in range(3))
-    function = functools.partial(convolve, feature_group_count=16)
-    return case("depthwise-infinities", function, x, w, dtypes=("f32",), expected=(y,))
+        y = sum(np.einsum("nhwgc,cgk->nhwgk", padded[:, i : i + 5, j : j + 9], taps[i, j]) for i, j in np.ndindex(3, 3))
+    function = functools.partial(convolve, feature_group_count=groups)
+    return case(f"{name}-infinities", function, x, w, dtypes=(dtype,), expected=(y.reshape(x.shape),))
 
 
 FORMS = [
@@ -78,7 +80,10 @@ FORMS = [
     conv("depthwise-dilated", (1, 6, 19, 16), (2, 4, 1, 16), rhs_dilation=(3, 2), feature_group_count=16),
     conv("depthwise-line", (2, 1, 70, 24), (1, 31, 1, 24), feature_group_count=24),
     conv("depthwise-large", (8, 56, 50, 64), (3, 3, 1, 64), feature_group_count=64),
-    depthwise_with_infinities(),
+    groups_with_infinities("depthwise", 16, 16, "f32"),
+    groups_with_infinities("small-groups", 32, 4, "bf16"),
+    groups_with_infinities("large-groups", 128, 4, "bf16"),
+    groups_with_infinities("f32-groups", 128, 32, "f32"),
     conv("depthwise-multiplied", (1, 11, 9, 5), (5, 5, 1, 15), (2, 2), feature_group_count=5),
     conv("batch-groups", (4, 6, 6, 3), (3, 3, 3, 8), batch_group_count=2),
     conv("nchw", (2, 16, 12, 13), (24, 16, 3, 3), layouts=NCHW),

@@ -98,7 +98,10 @@ FUSIONS = [
     *epilogue("transposed-residual", lambda y, x: y.T + x, "nm"),
     *epilogue("used-twice", lambda y, bias: (jax.nn.relu(y + bias), y), "n"),
     *epilogue("reduced", lambda y: (y.max(1), y.max(0))),
-    case("relu-keeps-nan", lambda a, b: jax.nn.relu(a @ b), special(64, 32, share=0.01), (32, 64)),
+    *(
+        case(f"relu-keeps-nan-{k}", lambda a, b: jax.nn.relu(a @ b), special(m, k, share=0.01), (k, n))
+        for m, k, n in [(64, 32, 64), (3584, 1, 15), (64, 7, 15)]
+    ),
     case("gated", lambda x, w: jax.nn.silu((y := x @ w)[:, :96]) * y[:, 96:], (24, 64), weight(64, 192)),
     case("gated-vector", lambda x, w: jax.nn.silu((y := x @ w)[:, :96]) * y[:, 96:], (1, 64), weight(64, 192)),
     case("two-products-added", lambda x, a, y, b: x @ a + y @ b, (32, 48), (48, 40), (32, 24), (24, 40)),

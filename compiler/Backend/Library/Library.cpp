@@ -147,27 +147,51 @@ bool suitsCudnn(fused::AttentionOp op) {
          !op.getMask() && isHead(op.getQuery()) && isHead(op.getValue());
 }
 
-/// Some of cuDNN's f16 kernels turn a sum of negative infinity into zero, which
-/// is right only under a ReLU.
 bool suitsCudnn(fused::ConvolutionOp op) {
-  return !getElementTypeOrSelf(op.getInput()).isF16() ||
-         op.getActivation() == fused::Activation::Relu;
+  Type element = getElementTypeOrSelf(op.getInput());
+  // On the tensor cores it joins small groups, with zeros between their
+  // weights, so that a NaN in one spreads to the others.
+  constexpr int64_t smallestWholeGroup = 32;
+  Shape filter = shapeOf(op.getFilter());
+  int64_t groups = op.getGroups();
+  if (groups > 1 && !element.isF32() &&
+      std::min(filter[2].constantTerm(), filter[3].constantTerm() / groups) <
+          smallestWholeGroup)
+    return false;
+  // Some f16 kernels turn a sum of negative infinity into zero, which is right
+  // only under a ReLU.
+  return !element.isF16() || op.getActivation() == fused::Activation::Relu;
 }
 
-/// The libraries' GELU has a tanh that is good enough only for narrow floats,
-/// so in f32 it becomes an op of its own.
+/// cuBLASLt's ReLU turns a NaN into zero in some kernels. The GELU of both
+/// libraries has a tanh that is good enough only for narrow floats.
+template <typename Op> bool hasSoundActivation(Op op) {
+  if (op.getActivation() == fused::Activation::Relu)
+    return !std::is_same_v<Op, fused::MatmulOp>;
+  return op.getActivation() == fused::Activation::None ||
+         !getElementTypeOrSelf(op.getResult()).isF32();
+}
+
+/// Makes an op of its own of an activation that the library would get wrong.
 template <typename Op>
-void separateGelu(Operation *any, RewriterBase &rewriter) {
+void separateActivation(Operation *any, RewriterBase &rewriter) {
   auto op = dyn_cast<Op>(any);
-  if (!op || op.getActivation() != fused::Activation::GeluTanh ||
-      !getElementTypeOrSelf(op.getResult()).isF32())
+  if (!op || hasSoundActivation(op))
     return;
-  op.setActivation(fused::Activation::None);
   OpBuilder::InsertionGuard guard(rewriter);
   rewriter.setInsertionPointAfter(op);
-  auto gelu = fused::GeluOp::create(rewriter, op.getLoc(), op.getType(),
-                                    op.getResult(), /*approximate=*/true);
-  rewriter.replaceAllUsesExcept(op.getResult(), gelu, gelu);
+  GraphBuilder g(rewriter, op.getLoc());
+  Value sum = op.getResult();
+  SmallVector<OpOperand *> uses(llvm::make_pointer_range(sum.getUses()));
+  Value activated =
+      op.getActivation() == fused::Activation::Relu
+          ? g.maximum(sum, g.splatLike(sum, 0))
+          : fused::GeluOp::create(rewriter, op.getLoc(), op.getType(), sum,
+                                  /*approximate=*/true)
+                .getResult();
+  op.setActivation(fused::Activation::None);
+  for (OpOperand *use : uses)
+    use->set(activated);
 }
 
 class LibraryBackend : public Backend {
@@ -191,8 +215,8 @@ public:
 
   void prepare(Operation *op, RewriterBase &rewriter,
                const Target &) const override {
-    separateGelu<fused::MatmulOp>(op, rewriter);
-    separateGelu<fused::ConvolutionOp>(op, rewriter);
+    separateActivation<fused::MatmulOp>(op, rewriter);
+    separateActivation<fused::ConvolutionOp>(op, rewriter);
     Call call = *describe(op);
     for (auto [operand, tensor] :
          llvm::zip_equal(op->getOpOperands(), call.tensors))
