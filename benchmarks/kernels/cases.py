@@ -74,15 +74,18 @@ def attention(
     )
 
 
-def depthwise(name: str, batch: int, side: int, channels: int, window: int, stride: int = 1) -> Case:
+def convolution(name: str, batch: int, side: int, channels: int, window: int, stride: int = 1, group: int = 1) -> Case:
+    """`group` channels are mixed with each other."""
+    groups = channels // group
+
     def function(x: jax.Array, w: jax.Array) -> jax.Array:
         layouts, padding = ("NHWC", "OIHW", "NHWC"), 2 * [(window // 2, window // 2)]
-        return jax.lax.conv_general_dilated(x, w, (stride, stride), padding, None, None, layouts, channels)
+        return jax.lax.conv_general_dilated(x, w, (stride, stride), padding, None, None, layouts, groups)
 
     def convolve(x: Any, w: Any) -> Any:
-        return F.conv2d(x.permute(0, 3, 1, 2), w, None, stride, window // 2, groups=channels).permute(0, 2, 3, 1)
+        return F.conv2d(x.permute(0, 3, 1, 2), w, None, stride, window // 2, groups=groups).permute(0, 2, 3, 1)
 
-    operands = [Operand((batch, side, side, channels)), Operand((channels, 1, window, window), is_weight=True)]
+    operands = [Operand((batch, side, side, channels)), Operand((channels, group, window, window), is_weight=True)]
     title = f"{name} {batch}x{side}x{side}x{channels} by {window}/{stride}"
     return Case(title, function, operands, convolve, deferred(convolve), 0.95)
 
@@ -228,11 +231,18 @@ GROUPS = {
         attention("gpt2", 64, 1024, 12, 12, 64, queries=1),
     ],
     "depthwise": [
-        depthwise("mobilenet", 64, 112, 32, 3),
-        depthwise("mobilenet", 64, 56, 144, 3, 2),
-        depthwise("efficientnet", 32, 28, 240, 5),
-        depthwise("convnext", 32, 56, 96, 7),
-        depthwise("convnext", 1, 14, 384, 7),
+        convolution("mobilenet", 64, 112, 32, 3),
+        convolution("mobilenet", 64, 56, 144, 3, 2),
+        convolution("efficientnet", 32, 28, 240, 5),
+        convolution("convnext", 32, 56, 96, 7),
+        convolution("convnext", 1, 14, 384, 7),
+    ],
+    "small-groups": [
+        convolution("resnext", 32, 56, 128, 3, group=4),
+        convolution("resnext", 32, 28, 256, 3, group=8),
+        convolution("resnext", 32, 14, 512, 3, group=16),
+        convolution("regnet", 32, 56, 112, 3, 2, group=16),
+        convolution("regnet", 1, 14, 336, 3, group=24),
     ],
     "rows": [
         row_wise(name, *shape)
