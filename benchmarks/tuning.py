@@ -116,17 +116,19 @@ def on_gpu(path: Path, inputs: Sequence[Any]) -> tuple[Turn, Any]:
 
     import torch
 
-    from benchmarks.kernels.timing import CallOptions, Contender, call_runtime, describe
+    from benchmarks.deployed import check, runtime
+    from benchmarks.kernels.timing import CallOptions, Contender, describe
 
     answer = np.asarray(ferrule.load(path)(*inputs)).astype(np.float32)
     placed = [torch.from_numpy(x.astype(np.float32)).to("cuda", torch.bfloat16) for x in inputs]
     result, model = torch.empty(answer.shape, dtype=torch.bfloat16, device="cuda"), ctypes.c_void_p()
-    call_runtime("load_file", bytes(path), ctypes.byref(model))
-    call_runtime("initialize", model, 0)
+    check(runtime().ferrule_load_file(bytes(path), ctypes.byref(model)))
+    check(runtime().ferrule_initialize(model, 0))
 
     def call() -> None:
         options = CallOptions(torch.cuda.current_stream().cuda_stream)
-        call_runtime("call", model, ctypes.c_size_t(0), *describe(placed), *describe([result]), ctypes.byref(options))
+        tensors = *describe(placed), *describe([result])
+        check(runtime().ferrule_call(model, ctypes.c_size_t(0), *tensors, ctypes.byref(options)))
 
     return Contender(8 * [call]).microseconds, answer
 
