@@ -23,8 +23,6 @@ XLA_OPTIONS = {
     "xla_allow_excess_precision": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
-# XLA's simplifier takes -0 + 0 for -0.
-AS_WRITTEN = XLA_OPTIONS | {"xla_disable_hlo_passes": "algsimp"}
 PASSED = Role.ARGUMENT, Role.DONATED, Role.WEIGHT
 
 
@@ -129,6 +127,8 @@ class Jax:
 
     def evaluator(self, program, step, operands):
         """Runs one step alone, on arrays of the types and shapes of `operands`."""
-        function = jax.jit(lambda values: evaluate(step.text, program.size, values), keep_unused=True)
-        compiled = function.lower(operands).compile(AS_WRITTEN if step.rounding is Rounding.ONCE else XLA_OPTIONS)
+        function = functools.partial(evaluate, step.text, program.size)
+        if step.rounding is Rounding.ONCE:  # Op by op, since XLA takes -0 + 0 for -0 if it sees the constant.
+            return lambda values: [np.asarray(y) for y in function(jax.tree.map(jnp.asarray, values))]
+        compiled = jax.jit(function, keep_unused=True).lower(operands).compile(XLA_OPTIONS)
         return lambda values: [np.asarray(y) for y in compiled(values)]
