@@ -28,8 +28,9 @@ std::string toJson(Attribute value) {
         return llvm::formatv("{0:f4}", number.getValueAsDouble()).str();
       })
       .Case([](ArrayAttr list) {
-        auto items =
-            llvm::map_range(list, [](Attribute item) { return toJson(item); });
+        // `join` would compute a lazy range twice, at every level of nesting.
+        auto items = llvm::map_to_vector(
+            list, [](Attribute item) { return toJson(item); });
         return "[" + llvm::join(items, ", ") + "]";
       })
       .Case([](DictionaryAttr object) { return toJson(object.getValue()); })
@@ -37,7 +38,7 @@ std::string toJson(Attribute value) {
 }
 
 std::string toJson(ArrayRef<NamedAttribute> fields) {
-  auto members = llvm::map_range(fields, [](NamedAttribute field) {
+  auto members = llvm::map_to_vector(fields, [](NamedAttribute field) {
     return toJson(field.getName()) + ": " + toJson(field.getValue());
   });
   return "{" + llvm::join(members, ", ") + "}";

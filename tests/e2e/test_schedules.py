@@ -174,6 +174,7 @@ def test_explain_shows_facts_and_parameters(capsys):
         ({"match": MATMUL, "set": {"tile_vectors": 4, "tile_rows": 3}}, "'tile_rows' .* must be 1 or 2 here; got 3"),
         ({"match": MATMUL, "set": {"tile_rows": -1}}, "'tile_rows' must be a whole number"),
         ({"match": MATMUL, "set": {"tile_rows": 2.5}}, "'tile_rows' must be a whole number"),
+        ({"match": MATMUL, "set": {"tile_rows": json.loads(50 * "[" + 50 * "]")}}, r"whole number.*; got \[\[\["),
         ({"match": MATMUL, "set": {"warps": 4}}, "no parameter 'warps' for this op; it has tile_vectors, "),
         ({"match": MATMUL, "set": {"template": "winograd"}}, "no template 'winograd' .*; those that can: matmul"),
         ({"match": MATMUL, "set": {"template": 3}}, "'template' must be a name; got 3"),
