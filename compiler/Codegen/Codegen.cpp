@@ -115,6 +115,24 @@ void pinProcessor(llvm::Module &module, const Recipe &recipe) {
   }
 }
 
+/// At each call, LLVM's quick register allocator visits every value that it has
+/// seen in the block, so one long list of calls would take quadratic time.
+void splitLongBlocks(llvm::Module &module) {
+  constexpr size_t mostCalls = 256;
+  for (llvm::Function &function : module) {
+    SmallVector<llvm::Instruction *> starts;
+    for (llvm::BasicBlock &block : function) {
+      size_t calls = 0;
+      for (llvm::Instruction &instruction : block)
+        if (isa<llvm::CallInst>(instruction) && ++calls % mostCalls == 0)
+          starts.push_back(&instruction);
+    }
+    // From the end, so that each instruction moves once.
+    for (llvm::Instruction *start : llvm::reverse(starts))
+      start->getParent()->splitBasicBlock(start);
+  }
+}
+
 FailureOr<std::string> compile(Operation *unit, const Recipe &recipe,
                                CodeForm form,
                                function_ref<void(llvm::Module &)> adjust) {
@@ -192,7 +210,7 @@ FailureOr<std::string> compileKernel(plan::KernelOp kernel,
 FailureOr<std::string> compileHostProgram(ModuleOp program,
                                           const Target &target, CodeForm form) {
   // It is a list of calls: optimising it would gain nothing and take long.
-  return compile(program, plainRecipe(target), form, [](llvm::Module &) {});
+  return compile(program, plainRecipe(target), form, splitLongBlocks);
 }
 
 } // namespace ferrule

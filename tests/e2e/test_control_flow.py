@@ -113,6 +113,18 @@ def at_size(columns):
     ]
 
 
+def many_kernels_each_turn(x):
+    """The host program has more calls in a row, in a loop and after it, than one of LLVM's blocks is given."""
+    rotation = jnp.roll(jnp.eye(7, dtype=x.dtype), 1, axis=0)
+
+    def rotate_often(_, y):
+        for _ in range(300):
+            y = y @ rotation + x
+        return (y,)
+
+    return rotate_often(0, *repeat(2, rotate_often, x))
+
+
 COUNTS = ((0, 10, 3), (-4, 5, 3), (7, 7, 1), (9, 2, 1))
 
 test_control_flow = differential(
@@ -133,5 +145,6 @@ test_control_flow = differential(
             for steps, width in ((7, 24), (300, 24), (5, 600))
         ),
         case("fused-ops-in-a-loop", attend_each_turn, (4, 20), (20, 20)),
+        exact_case("many-kernels-each-turn", many_kernels_each_turn, whole(3, 7), dtypes=("f32",)),
     ]
 )
